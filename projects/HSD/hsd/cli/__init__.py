@@ -1,0 +1,55 @@
+"""The `hsd` command.
+
+Each command is a module with `add_arguments(parser)` and `run(args)`. It imports its heavy dependencies inside
+`run`, so that `--help` answers at once.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from ..errors import UserError
+
+COMMANDS = {
+    "check": "show what training would use from a labelled folder, and its problems",
+    "train": "train a detector",
+    "eval": "score a model, or a file of detections, against labels",
+    "predict": "find objects in pictures",
+    "convert": "turn one of the HSD authors' checkpoints into a model file",
+    "cascade": "draw how the cascade arrives at a detection",
+    "demo": "train and evaluate on generated scenes",
+}
+
+
+def build_parser(wanted: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="hsd", description="The Hierarchical Shot Detector.")
+    parser.add_argument("--version", action="version", version=f"hsd {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name == wanted:
+            module = importlib.import_module(f".{name}", __name__)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    args = build_parser(words[0] if words else None).parse_args(words)
+    logger = logging.getLogger("hsd")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.setLevel(logging.INFO)
+    try:
+        return args.run(args) or 0
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,57 @@
+"""The one record type that every reader gives, and the data set made of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    """One image and its labels.
+
+    Attributes:
+        name: the image's file name as the labels give it; detections are matched by it.
+        path: where the image is, or None if it is missing or cannot be decoded.
+        width, height: of the picture as displayed.
+        boxes: (G, 4) float64 x1, y1, x2, y2 in pixels.
+        classes: (G,) int64 indices into the data set's `class_names`.
+        crowd, difficult: (G,) bool.
+        areas: (G,) float64; the labels' own where they give one, since COCO's size ranges use it.
+        image_id: the labels' own id, where the format has one.
+    """
+
+    name: str
+    path: str | None
+    width: int
+    height: int
+    boxes: np.ndarray
+    classes: np.ndarray
+    crowd: np.ndarray
+    difficult: np.ndarray
+    areas: np.ndarray
+    image_id: int | str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Something that was repaired, left out or only noticed. Problems of one `kind` are reported together."""
+
+    kind: str
+    file: str
+    message: str
+
+
+@dataclass
+class Dataset:
+    """Labelled images in splits called train, val and test.
+
+    Attributes:
+        category_ids: the labels' own id for each class name, where the format has ids.
+    """
+
+    class_names: list[str]
+    splits: dict[str, list[Record]]
+    problems: list[Problem] = field(default_factory=list)
+    category_ids: dict[str, int | str] = field(default_factory=dict)

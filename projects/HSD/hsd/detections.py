@@ -1,0 +1,44 @@
+"""What a detector finds in one image."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """The objects found in one image, best first.
+
+    Attributes:
+        boxes: (D, 4) x1, y1, x2, y2 in the image's own pixels.
+        scores: (D,) from 0 to 1.
+        classes: (D,) indices into `class_names`.
+        class_names: every class that the detector knows.
+    """
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    classes: np.ndarray
+    class_names: Sequence[str]
+
+    @property
+    def names(self) -> list[str]:
+        """The class name of each detection."""
+        return [self.class_names[index] for index in self.classes]
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, keep: np.ndarray | slice) -> Detections:
+        """The detections that a mask, an array of indices or a slice selects."""
+        return Detections(self.boxes[keep], self.scores[keep], self.classes[keep], self.class_names)
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [
+            {"box": [round(value, 3) for value in box], "score": round(score, 6), "name": name}
+            for box, score, name in zip(self.boxes.tolist(), self.scores.tolist(), self.names, strict=True)
+        ]
