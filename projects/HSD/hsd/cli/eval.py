@@ -1,0 +1,81 @@
+"""`hsd eval`: score a model, or a file of detections, against labels."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import UserError
+
+if TYPE_CHECKING:
+    from ..data import Dataset
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_RESULTS_FOLDER = Path("output/results")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--model", help="a model file")
+    source.add_argument(
+        "--detections", metavar="FILE", help="lines from `hsd predict --json`, COCO results, or a COCO file with scores"
+    )
+    parser.add_argument(
+        "--data", required=True, help="a labelled folder or annotation file, or a standard name such as coco_2017_val"
+    )
+    parser.add_argument("--split", default="val", metavar="NAME", help="train, val (the default), test or all")
+    parser.add_argument("--output", type=Path, metavar="DIR", help="write report.html and the server's result files")
+    parser.add_argument("--precision", choices=["auto", "float32"], default="auto", help="of the model's arithmetic")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..evaluation import evaluate, read_detections, require_shared_classes, write_server_results
+
+    dataset = _load(args)
+    ((split, records),) = dataset.splits.items()
+    labelled = any(len(record.boxes) for record in records)
+    output = args.output or (None if labelled else DEFAULT_RESULTS_FOLDER)
+    if output:
+        _require_outside_data(output, Path(args.data))
+
+    if args.model:
+        from ..inference import load
+
+        detector = load(args.model, precision=args.precision)
+        require_shared_classes(detector.class_names, dataset)
+        detections, thresholds = detector.detect_records(records), detector.thresholds
+    else:
+        detections, thresholds = read_detections(args.detections, dataset, split), None
+
+    results = write_server_results(dataset, split, detections, output) if output else None
+    if not labelled:
+        logger.info("The %s split has no labels, so there are no scores. Its result files are written instead.", split)
+        print(json.dumps({"results": str(results)}) if args.json else results)
+        return
+    evaluation = evaluate(dataset, split, detections, thresholds, as_written=not args.model)
+    print(json.dumps(evaluation.to_json()) if args.json else evaluation.table())
+
+
+def _load(args: argparse.Namespace) -> Dataset:
+    from ..data import load_named, load_split, summarize_problems
+
+    if args.data.startswith(("coco_", "voc_")) and not Path(args.data).exists():
+        dataset = load_named({"test": [args.data]}, catalog=lambda name: None)
+    else:
+        dataset = load_split(args.data, args.split, as_written=not args.model)
+    if dataset.problems:
+        logger.warning("%s", summarize_problems(dataset.problems))
+    return dataset
+
+
+def _require_outside_data(output: Path, data: Path) -> None:
+    target, source = output.resolve(), data.resolve()
+    if target.is_relative_to(source) or (source.is_file() and target == source.parent):
+        raise UserError(
+            f"{output} is in the data's folder, where nothing is written. Give --output a folder elsewhere."
+        )

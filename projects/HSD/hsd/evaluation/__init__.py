@@ -1,0 +1,16 @@
+"""Scores for detections against labels: COCO and VOC metrics, thresholds, result files and the report."""
+
+from .alignment import require_shared_classes
+from .detection_files import read_detections
+from .scores import Evaluation, evaluate
+from .servers import write_server_results
+from .thresholds import choose_thresholds
+
+__all__ = [
+    "Evaluation",
+    "choose_thresholds",
+    "evaluate",
+    "read_detections",
+    "require_shared_classes",
+    "write_server_results",
+]
