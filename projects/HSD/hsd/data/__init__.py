@@ -1,0 +1,19 @@
+"""Labelled images: one reader a format, one record type, and the checks that every data set passes."""
+
+from .images import IMAGE_SUFFIXES, read_image
+from .loading import load_dataset, load_named, load_split
+from .problems import small_box_problems, summarize_problems
+from .records import Dataset, Problem, Record
+
+__all__ = [
+    "IMAGE_SUFFIXES",
+    "Dataset",
+    "Problem",
+    "Record",
+    "load_dataset",
+    "load_named",
+    "load_split",
+    "read_image",
+    "small_box_problems",
+    "summarize_problems",
+]

@@ -1,0 +1,210 @@
+"""COCO JSON: one file a split."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ...errors import UserError
+from ..labels import (
+    Entry,
+    Labels,
+    Reading,
+    box_areas,
+    class_name,
+    declared_side,
+    group_alike,
+    group_by_split,
+    polygon_bounds,
+    read_bytes,
+)
+from ..locating import locate_images
+from ..records import Problem
+from ..tree import Tree, split_named
+
+Json = dict[str, Any]
+
+_SECTIONS = ("images", "annotations", "categories")
+_OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
+_LABEL_FILE_NAME = re.compile("annot|instances|coco", re.IGNORECASE)
+_GLANCE_BYTES = 1 << 20
+_NO_BOX = [math.nan] * 4
+
+
+def find_readings(tree: Tree) -> list[Reading]:
+    files = [path for path in tree.all_files("json") if _holds_labels(path)]
+    return [reading_of(tree, group) for group in group_alike(tree, files, lambda files: len(files) > 1)]
+
+
+def reading_of(tree: Tree, files: list[str]) -> Reading:
+    splits = group_by_split(tree, files)
+    readers: dict = {split: [partial(read, tree, path, split)] for split, (path,) in splits.items()}
+    common = os.path.commonpath(files)
+    return Reading("COCO", files[0] if common == tree.root else common, readers)
+
+
+def read(tree: Tree, path: str, split: str, images: str | None = None) -> Labels:
+    """Read one file. Its images are looked for from the folder `images` if given, or else from the file's own."""
+    document = _parse(path)
+    if isinstance(document, list) or _is_scored(document):
+        raise UserError(
+            f"{path} holds detections (a list, or boxes with scores), not labels. "
+            "Give it to `hsd eval --detections`, and point --data at the labels."
+        )
+    try:
+        labels = _convert(document, path)
+    except UserError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        cause = f"the field {error} is missing" if isinstance(error, KeyError) else str(error)
+        raise UserError(f"{path} is not in COCO's format: {cause}. Correct it or export it again.") from error
+    names = [entry.name for entry in labels.entries]
+    paths = locate_images(tree, names, images or path, split, labels.problems)
+    for entry, image in zip(labels.entries, paths, strict=True):
+        entry.path = image
+    return labels
+
+
+def _holds_labels(path: str) -> bool:
+    """Whether a JSON file is meant as COCO labels. A damaged one counts, so that it is refused and not overlooked."""
+    name = os.path.basename(path)
+    if name.startswith(_OTHER_TASKS):
+        return False
+    head = read_bytes(path, _GLANCE_BYTES)
+    is_whole = len(head) < _GLANCE_BYTES
+    if not is_whole:
+        with open(path, "rb") as stream:
+            stream.seek(-_GLANCE_BYTES, os.SEEK_END)
+            head += stream.read()
+    has_sections = re.search(rb'"(images|annotations|categories)"\s*:', head) is not None
+    if not is_whole and has_sections and not re.search(rb'"(score|caption)"', head):
+        return True  # too large to parse twice
+    try:
+        document = _parse(path)
+    except UserError:
+        return has_sections or bool(_LABEL_FILE_NAME.search(name) or split_named(name))
+    if not isinstance(document, dict) or sum(isinstance(document.get(key), list) for key in _SECTIONS) < 2:
+        return False
+    first = _first_annotation(document)
+    return not _is_scored(document) and ("bbox" in first or "caption" not in first)
+
+
+def _first_annotation(document: Any) -> Json:
+    match document:
+        case {"annotations": [dict(first), *_]}:
+            return first
+    return {}
+
+
+def _is_scored(document: Any) -> bool:
+    return _first_annotation(document).get("score") is not None
+
+
+def _parse(path: str) -> Any:
+    try:
+        return json.loads(read_bytes(path), object_hook=_drop_segmentation)
+    except RecursionError as error:
+        raise UserError(f"{path} is nested too deeply to be COCO labels. Export it again.") from error
+    except UserError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}. Correct it or export it again, as UTF-8.") from error
+
+
+def _drop_segmentation(item: Json) -> Json:
+    """Polygons are most of a COCO file. Dropping each as it is parsed keeps them from ever being in memory together."""
+    polygons = item.pop("segmentation", None)
+    if polygons and not item.get("bbox") and isinstance(polygons, list) and all(isinstance(p, list) for p in polygons):
+        points = [value for polygon in polygons for value in polygon]
+        item["bbox"] = polygon_bounds(points) if points else None
+    return item
+
+
+def _id(value: Any) -> int | str:
+    """7, 7.0 and "7" are the same id."""
+    if type(value) is int:
+        return value
+    text = str(value).strip()
+    whole = re.fullmatch(r"(0|-?[1-9]\d*)(\.0*)?", text)
+    return int(whole[1]) if whole else text
+
+
+def _flag(value: Any) -> bool:
+    return bool(value) and str(value).strip().lower() not in ("0", "0.0", "false", "")
+
+
+def _by_id(items: list[Json], what: str, path: str) -> dict[int | str, Json]:
+    found: dict[int | str, Json] = {}
+    for item in items:
+        earlier = found.setdefault(_id(item["id"]), item)
+        if earlier[what] != item[what]:
+            raise UserError(
+                f"{path} gives the id {item['id']} to both {earlier[what]!r} and {item[what]!r}. Give each its own."
+            )
+    return found
+
+
+def _classes(document: Json, used: set[int | str], path: str) -> dict[int | str, str]:
+    """Each category's name by ascending id, less the unused parent that Roboflow adds."""
+    categories = _by_id(document.get("categories") or [], "name", path)
+    names = {key: class_name(item["name"]) for key, item in categories.items() if item["name"] not in (None, "")}
+    if unnamed := used - names.keys():
+        raise UserError(f"{path} uses category_id {min(unnamed, key=str)}, which has no name. Add it to `categories`.")
+
+    def is_unused_parent(key: int | str) -> bool:
+        children = (other for other in categories.values() if other is not categories[key])
+        is_root = key not in used and categories[key].get("supercategory") in (None, "", "none")
+        return is_root and any(child.get("supercategory") == categories[key]["name"] for child in children)
+
+    ordered = sorted(names, key=lambda key: (isinstance(key, str), key))
+    return {key: names[key] for key in ordered if not is_unused_parent(key)}
+
+
+def _box(annotation: Json, path: str) -> list[float]:
+    box = annotation.get("bbox") or _NO_BOX
+    try:
+        x, y, width, height = (math.nan if value is None else float(value) for value in box)
+    except (TypeError, ValueError) as error:
+        raise UserError(
+            f"{path}: annotation {annotation.get('id')} has the bbox {str(box)[:80]}. Write four numbers: x, y, w, h."
+        ) from error
+    return [x, y, x + width, y + height]
+
+
+def _convert(document: Json, path: str) -> Labels:
+    images = _by_id(document["images"], "file_name", path)
+    position = {key: index for index, key in enumerate(images)}
+    annotations = document.get("annotations") or []
+    categories = [_id(item["category_id"]) for item in annotations]
+    names = _classes(document, set(categories), path)
+    class_index = {key: index for index, key in enumerate(names)}
+    labels = Labels(class_names=list(names.values()), category_ids={name: key for key, name in names.items()})
+
+    owners = np.array([position.get(_id(item["image_id"]), -1) for item in annotations], np.int64)
+    for index in np.flatnonzero(owners < 0):
+        message = f"a box belongs to image_id {annotations[index]['image_id']}, which is not listed; it is left out"
+        labels.problems.append(Problem("missing image", path, message))
+
+    boxes = np.fromiter((_box(item, path) for item in annotations), np.dtype((np.float64, 4)), len(annotations))
+    classes = np.array([class_index[key] for key in categories], np.int64)
+    crowd = np.array([_flag(item.get("iscrowd")) for item in annotations], bool)
+    difficult = np.array([_flag(item.get("difficult")) for item in annotations], bool)
+    areas = np.array([item.get("area") or 0 for item in annotations], np.float64)
+    areas = np.where(areas > 0, areas, box_areas(boxes))
+
+    order = np.argsort(owners, kind="stable")
+    columns = [column[order] for column in (boxes, classes, crowd, difficult, areas)]
+    starts = np.searchsorted(owners[order], np.arange(len(images) + 1)).tolist()
+    for (key, image), (start, end) in zip(images.items(), pairwise(starts), strict=True):
+        width, height = declared_side(image.get("width")), declared_side(image.get("height"))
+        boxes, classes, crowd, difficult, areas = (column[start:end] for column in columns)
+        name = str(image["file_name"]).strip()
+        labels.entries.append(Entry(name, None, width, height, boxes, classes, crowd, difficult, areas, key, path))
+    return labels

@@ -1,0 +1,113 @@
+"""Problems that are only reported, and the order in which all problems are shown."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from .records import Dataset, Problem, Record
+
+FEW_BOXES = 5
+SMALL_BOX_PIXELS = 4
+
+# Worst first: what makes a score wrong, then what loses data, then what was put right.
+_RANKING = (
+    "same image in two splits",
+    "missing split",
+    "nothing to score",
+    "images found elsewhere",
+    "wrong declared size",
+    "missing image",
+    "unreadable image",
+    "similar class names",
+    "rare class",
+    "unusable box",
+    "image without labels",
+    "in no split",
+    "taken as background",
+    "small boxes",
+    "clipped box",
+    "duplicate image",
+)
+
+
+def group_problems(problems: Iterable[Problem]) -> dict[str, list[Problem]]:
+    """Problems by kind, the worst kind first."""
+    groups: dict[str, list[Problem]] = {kind: [] for kind in _RANKING}
+    for problem in problems:
+        groups.setdefault(problem.kind, []).append(problem)
+    return {kind: group for kind, group in groups.items() if group}
+
+
+def summarize_problems(problems: Iterable[Problem], examples: int | None = 2) -> str:
+    """Each kind of problem with its count and some examples, or all if `examples` is None. Empty if there are none."""
+    lines = []
+    for kind, group in group_problems(problems).items():
+        shown = group[:examples]
+        lines.append(f"{kind} ({len(group):,})")
+        lines += [f"  {problem.file}: {problem.message}" for problem in shown]
+        if len(group) > len(shown):
+            lines.append(f"  and {len(group) - len(shown):,} more, which `hsd check --all` lists")
+    return "\n".join(lines)
+
+
+def source_of(record: Record) -> str:
+    """The file to open in order to correct a record's labels."""
+    return getattr(record, "source", None) or record.path or record.name
+
+
+def class_counts(records: Sequence[Record], class_count: int) -> np.ndarray:
+    """(C,) the number of boxes in each class."""
+    classes = np.concatenate([np.zeros(0, np.int64), *(record.classes for record in records)])
+    return np.bincount(classes, minlength=class_count)
+
+
+def relative_box_sizes(records: Sequence[Record]) -> np.ndarray:
+    """(G, 2) the width and height of every box in the records' order, as fractions of its image's."""
+    boxes = np.concatenate([np.zeros((0, 4)), *(record.boxes for record in records)])
+    sides = np.array([(record.width, record.height) for record in records]).reshape(-1, 2)
+    return (boxes[:, 2:] - boxes[:, :2]) / sides.repeat([len(record.boxes) for record in records], axis=0)
+
+
+def class_problems(dataset: Dataset) -> list[Problem]:
+    """Classes that look like typos, or that training cannot learn."""
+    names = dataset.class_names
+    records = [record for split in dataset.splits.values() for record in split]
+    totals, trained = class_counts(records, len(names)), class_counts(dataset.splits["train"], len(names))
+    example = {index: record for record in reversed(records) for index in record.classes.tolist()}
+    common = [name for name, total in zip(names, totals, strict=True) if total >= FEW_BOXES]
+    spellings: dict[str, str] = {}
+    problems = []
+    for index in sorted(example, key=lambda index: -totals[index]):
+        name, file = names[index], source_of(example[index])
+        usual = spellings.setdefault(" ".join(name.casefold().replace("_", " ").replace("-", " ").split()), name)
+        if usual != name:
+            message = f"the classes {name!r} and {usual!r} differ only in spelling, but are kept apart"
+            problems.append(Problem("similar class names", file, message))
+        elif totals[index] < FEW_BOXES or not trained[index]:
+            count = f"only {totals[index]} of all the boxes" if trained[index] else "no box in train"
+            likely = difflib.get_close_matches(name, [other for other in common if other != name], n=1)
+            hint = f"; is it a typo for {likely[0]!r}?" if likely else ""
+            problems.append(
+                Problem("rare class", file, f"the class {name!r} has {count} (see {example[index].name}){hint}")
+            )
+    return problems
+
+
+def small_box_problems(dataset: Dataset, input_size: tuple[int, int]) -> list[Problem]:
+    """The training images with boxes too small to learn once they are warped to `input_size` (height, width)."""
+    height, width = input_size
+    records = dataset.splits.get("train", [])
+    owners = np.repeat(np.arange(len(records)), [len(record.boxes) for record in records])
+    is_small = (relative_box_sizes(records) * (width, height)).min(1) < SMALL_BOX_PIXELS
+    return [
+        Problem(
+            "small boxes",
+            source_of(records[owner]),
+            f"{count} of the {len(records[owner].boxes)} boxes in {records[owner].name} would be too small, under "
+            f"{SMALL_BOX_PIXELS} pixels, at an input size of {width} x {height}; a larger input would help",
+        )
+        for owner, count in zip(*np.unique(owners[is_small], return_counts=True), strict=True)
+    ]
