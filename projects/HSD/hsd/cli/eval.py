@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 DEFAULT_RESULTS_FOLDER = Path("output/results")
+STANDARD_PREFIXES = ("coco_", "voc_", "hollywoodheads_")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..evaluation import evaluate, read_detections, require_shared_classes, write_server_results
+    from ..evaluation import evaluate, read_detections, require_shared_classes, write_report, write_server_results
 
     dataset = _load(args)
     ((split, records),) = dataset.splits.items()
@@ -59,13 +60,18 @@ def run(args: argparse.Namespace) -> None:
         return
     evaluation = evaluate(dataset, split, detections, thresholds, as_written=not args.model)
     print(json.dumps(evaluation.to_json()) if args.json else evaluation.table())
+    if output:
+        write_report(output / "report.html", dataset, split, detections, evaluation)
+        logger.info("Wrote %s and %s", output / "report.html", results)
 
 
 def _load(args: argparse.Namespace) -> Dataset:
     from ..data import load_named, load_split, summarize_problems
 
-    if args.data.startswith(("coco_", "voc_")) and not Path(args.data).exists():
+    if args.data.startswith(STANDARD_PREFIXES) and not Path(args.data).exists():
         dataset = load_named({"test": [args.data]}, catalog=lambda name: None)
+        if args.detections:
+            logger.warning("A standard name's boxes are repaired. To score them as written, give --data their path.")
     else:
         dataset = load_split(args.data, args.split, as_written=not args.model)
     if dataset.problems:

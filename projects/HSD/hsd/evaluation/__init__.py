@@ -2,6 +2,7 @@
 
 from .alignment import require_shared_classes
 from .detection_files import read_detections
+from .report import write_report
 from .scores import Evaluation, evaluate
 from .servers import write_server_results
 from .thresholds import choose_thresholds
@@ -12,5 +13,6 @@ __all__ = [
     "evaluate",
     "read_detections",
     "require_shared_classes",
+    "write_report",
     "write_server_results",
 ]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from ..data.records import Record
@@ -27,7 +27,7 @@ def locate_images(names: Iterable[str], records: Sequence[Record]) -> dict[str, 
         wanted = _normalised(name)
         lengths: dict[int, int] = defaultdict(int)
         for path, index in paths_by_stem.get(wanted.stem.casefold(), []):
-            lengths[index] = max(lengths[index], len(os.path.commonprefix([path.parts[::-1], wanted.parts[::-1]])))
+            lengths[index] = max(lengths[index], _common_end(path, wanted))
         longest = max(lengths.values(), default=0)
         best = [index for index, length in lengths.items() if length == longest]
         if len(best) > 1:
@@ -43,6 +43,12 @@ def locate_images(names: Iterable[str], records: Sequence[Record]) -> dict[str, 
             raise ValueError(f"{first!r} and {others[0]!r} could both be {records[index].name!r}. Keep only one")
         located[first] = index
     return located
+
+
+def _common_end(first: PurePosixPath, second: PurePosixPath) -> int:
+    """How many parts two paths share, counting from the file name up."""
+    pairs = zip(reversed(first.parts), reversed(second.parts), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _normalised(name: str) -> PurePosixPath:

@@ -6,7 +6,7 @@ A detection's outcome depends only on those that score higher, so one matching s
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -28,6 +28,10 @@ class Outcome(IntEnum):
     WRONG_CLASS = 3
     POORLY_PLACED = 4
     BACKGROUND = 5
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", " ")
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,12 @@ class Matches:
     @property
     def hits(self) -> np.ndarray:
         return self.outcomes == Outcome.HIT
+
+    def above(self, thresholds: Sequence[float | None]) -> Matches:
+        """The detections that reach their class's threshold; none of a class that has no threshold."""
+        keep = self.scores >= np.array(thresholds, dtype=float)[self.classes]
+        columns = ("images", "boxes", "scores", "classes", "outcomes", "targets")
+        return replace(self, **{name: getattr(self, name)[keep] for name in columns})
 
     def ranking(self, class_index: int | None = None) -> Ranking:
         """The detections of one class, or of all classes pooled."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..detections import Detections
 from ..errors import UserError
 from .alignment import align, detector_classes, list_some
 from .coco import STANDARD_CAP, coco_scores, percent
-from .matching import Matches, match
+from .matching import Matches, Ranking, match
 from .voc import voc_average_precisions
 
 Figures = dict[str, float | None]
@@ -61,7 +61,7 @@ class Evaluation:
         rows = self.class_rows()
         style: dict[str, Any] = {"headers": "keys", "disable_numparse": True, "stralign": "right"}
         tables = [tabulate([self.headline()], **style), tabulate(rows, colalign=["left"], **style)]
-        return "\n\n".join(tables + [f"Note: {note}" for note in self.notes])
+        return "\n\n".join([*tables, "\n".join(f"Note: {note}" for note in self.notes)]).rstrip()
 
 
 def _format(key: str, value: float | None) -> str:
@@ -97,26 +97,32 @@ def evaluate(
         name: {"objects": count, **figures, "voc07_AP": percent(voc07), "voc12_AP": percent(voc12)}
         for name, count, figures, (voc07, voc12) in zip(names, objects.tolist(), coco.per_class, voc, strict=True)
     }
-    if thresholds is not None:
-        by_name = dict(zip(detector_classes(detections), map(float, thresholds), strict=True))
-        kept = matches.scores >= np.array([by_name.get(name, np.inf) for name in names])[matches.classes]
-        metrics |= _precision_and_recall(matches, kept, len(matches.object_classes))
-        for index, name in enumerate(names):
-            own = _precision_and_recall(matches, kept & (matches.classes == index), matches.ranking(index).objects)
-            classes[name] |= {"threshold": by_name.get(name), **own}
-
     notes = [*([] if as_written else _image_notes(records, detections)), *_class_notes(classes, detections)]
     if coco.cap > STANDARD_CAP:
         notes.append(
             f"COCO's cap of {STANDARD_CAP} detections was raised to {coco.cap}, the number of objects in the densest "
             "image."
         )
-    return Evaluation(metrics, classes, notes, len(records))
+    evaluation = Evaluation(metrics, classes, notes, len(records))
+    if thresholds is None:
+        return evaluation
+    by_name = dict(zip(detector_classes(detections), map(float, thresholds), strict=True))
+    return with_thresholds(evaluation, matches, [by_name.get(name) for name in names])
 
 
-def _precision_and_recall(matches: Matches, kept: np.ndarray, objects: int) -> Figures:
-    hits = matches.hits[kept]
-    return {"precision": percent(hits), "recall": percent(hits.sum() / objects) if objects else None}
+def with_thresholds(evaluation: Evaluation, matches: Matches, thresholds: Sequence[float | None]) -> Evaluation:
+    """Add precision and recall at one threshold for each of the data's classes."""
+    kept = matches.above(thresholds)
+    classes = {
+        name: figures | {"threshold": thresholds[index]} | _precision_and_recall(kept.ranking(index))
+        for index, (name, figures) in enumerate(evaluation.classes.items())
+    }
+    return replace(evaluation, metrics=evaluation.metrics | _precision_and_recall(kept.ranking()), classes=classes)
+
+
+def _precision_and_recall(kept: Ranking) -> Figures:
+    recall = percent(kept.hits.sum() / kept.objects) if kept.objects else None
+    return {"precision": percent(kept.hits), "recall": recall}
 
 
 def _image_notes(records: Sequence[Record], detections: Sequence[Detections]) -> Iterator[str]:
