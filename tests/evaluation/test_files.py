@@ -43,6 +43,7 @@ def lines(*images):
         LINES,
         "\ufeff" + LINES.replace("\n", "\r\n\r\n") + "\r\n",
         json.dumps({"image": "C:\\photos\\cafe\u0301 2.JPG", "detections": [DOG]}, indent=2),
+        LINES.replace('"dog"', '" dog "').replace('.jpg"', '.jpg "'),
         [RESULT],
         [{"image_id": "0", "category_id": 0.0, "bbox": ["1", "2", "10.0", "20"], "score": "0.5"}],
         SCORED_SET,
@@ -75,8 +76,9 @@ def test_unknown_category_ids_are_warned_of(tmp_path, caplog):
     [
         (LINES + "\n{", "not valid JSON.*line 3"),
         ("[" * 200_000, "not valid JSON"),
+        ("\n", "is empty"),
         ([1, 2], "not laid out"),
-        ([RESULT | {"bbox": [1, 2, 3]}], "four numbers"),
+        ([RESULT | {"bbox": [1, 2, 3]}], "finite numbers: four"),
         ([RESULT | {"score": float("nan")}], "score nan"),
         ([RESULT | {"image_id": 99}], "none of its images"),
         (SCORED_SET | {"annotations": [{"image_id": 7, "category_id": 3, "bbox": [1, 2, 3, 4]}]}, "no 'score'"),

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.labels import class_name, read_text
 from ..data.records import Dataset, Record
 from ..detections import Detections
 from ..errors import UserError
@@ -29,16 +30,14 @@ NOT_SPACE = re.compile(r"\S")
 
 def read_detections(path: str | Path, dataset: Dataset, split: str) -> list[Detections]:
     """Read one `Detections` for each record of the split; it is empty for an image that the file does not mention."""
-    records = dataset.splits[split]
+    records, text = dataset.splits[split], read_text(str(path))
+    if not text.strip():
+        raise UserError(f"{path} is empty, as a failed run leaves it. {FORMATS} For no detections, write [].")
     try:
-        rows, located = _parse(Path(path).read_bytes().decode("utf-8-sig"), dataset, records)
+        rows, located = _parse(text, dataset, records)
         class_names = list(dict.fromkeys(name for image in located for name, _ in rows[image]))
         if class_names:
             require_shared_classes(class_names, dataset)
-    except OSError as error:
-        raise UserError(f"{path} cannot be read: {error.strerror}. {FORMATS}") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8. {FORMATS}") from error
     except (json.JSONDecodeError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON: {error}. {FORMATS}") from error
     except KeyError as error:
@@ -102,7 +101,7 @@ def _from_lines(lines: list[Any]) -> RowsByImage:
         image = str(line["image"])
         if image in rows:
             raise ValueError(f"{image!r} is listed twice. Keep one line for each image")
-        rows[image] = [(str(found["name"]), _numbers(found, "box")) for found in line["detections"]]
+        rows[image] = [(class_name(found["name"]), _numbers(found, "box")) for found in line["detections"]]
     return rows
 
 
@@ -124,7 +123,7 @@ def _from_coco_results(results: list[Any], dataset: Dataset) -> RowsByImage:
 
 def _from_coco_dataset(document: Any) -> RowsByImage:
     files = {_id(image["id"]): str(image["file_name"]) for image in document["images"]}
-    names = {_id(category["id"]): str(category["name"]) for category in document["categories"]}
+    names = {_id(category["id"]): class_name(category["name"]) for category in document["categories"]}
     for key, listed in (("image_id", files), ("category_id", names)):
         if unknown := sorted({_id(found[key]) for found in document["annotations"]} - listed.keys()):
             raise ValueError(f"its annotations use {key} {list_some(unknown)}, which it does not list. Add them")
@@ -150,7 +149,9 @@ def _numbers(found: Any, box_key: str) -> list[float]:
     except (TypeError, ValueError, OverflowError):
         numbers = []
     if len(numbers) != 5 or not all(map(math.isfinite, numbers)):
-        raise ValueError(f"a detection has {box_key} {box!r:.80} and score {score!r:.20}. Give four numbers and one")
+        raise ValueError(
+            f"a detection has {box_key} {box!r:.80} and score {score!r:.20}. Give finite numbers: four, and one"
+        )
     return numbers
 
 

@@ -52,4 +52,4 @@ def _common_end(first: PurePosixPath, second: PurePosixPath) -> int:
 
 
 def _normalised(name: str) -> PurePosixPath:
-    return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/"))
+    return PurePosixPath(unicodedata.normalize("NFC", name).strip().replace("\\", "/"))
