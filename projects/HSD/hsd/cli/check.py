@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import logging
+import os
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output",
         type=Path,
-        help="a folder or .jpg file for the contact sheet (default: output/check, or a temporary folder if that "
-        "would be among the data)",
+        help="a folder, or a .jpg or .png file, for the contact sheet (default: output/check, or a "
+        "temporary folder if that would be among the data)",
     )
     parser.add_argument("--size", type=int, default=320, help="the input size to judge small boxes at (default: 320)")
     parser.add_argument("--all", action="store_true", help="list every problem, not the first ten of each kind")
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"--size is {args.size}. Give the model's input size in pixels, such as 320.")
     dataset = load_dataset(args.data)
     dataset.problems += small_box_problems(dataset, (args.size, args.size))
-    sheet = _sheet_path(args.output, _data_folders(args.data, dataset))
+    sheet = _sheet_path(args.output, Path(args.data), dataset)
     if args.json:
         print(json.dumps(_to_json(dataset), indent=2))
     else:
@@ -102,25 +103,19 @@ def _sizes_table(dataset: Dataset, size: int) -> str:
     return _table(rows, [f"training boxes at {size} x {size}", *_PERCENTILES])
 
 
-def _data_folders(data: str, dataset: Dataset) -> set[Path]:
-    """The folder that `--data` names or lies in, the images' folders, and the folder that holds both if it is near."""
-    given = Path(data).expanduser().resolve()
-    folder = given if given.is_dir() else given.parent
-    names = {record.path.rpartition("/")[0] for records in dataset.splits.values() for record in records if record.path}
-    images = {Path(name).resolve() for name in names}
-    beside = any(not path.is_relative_to(folder) and path.is_relative_to(folder.parent) for path in images)
-    return {folder.parent if beside else folder, *images}
-
-
-def _sheet_path(output: Path | None, data_folders: set[Path]) -> Path:
+def _sheet_path(output: Path | None, data: Path, dataset: Dataset) -> Path:
+    """Where the contact sheet goes: never among the data, where it would be taken for one of the images."""
     path = output or Path("output", "check")
     path = path if path.suffix.lower() in (".jpg", ".jpeg", ".png") else path / SHEET_NAME
+    names = {os.path.dirname(record.path) for records in dataset.splits.values() for record in records if record.path}
+    data_folders = {data.expanduser().resolve(), *(Path(name).resolve() for name in names)}
+    if output is None:
+        # --data may name only the labels, so the default also avoids the folder that holds them and the images.
+        data_folders.add(Path(os.path.commonpath([os.path.abspath(data.expanduser()), *names])).resolve())
     if data_folders.isdisjoint(path.resolve().parents):
         return path
     if output:
-        raise UserError(
-            f"--output {output} is inside the data folder, which is never written to. Choose another place."
-        )
+        raise UserError(f"--output {output} is inside the data folder, which is never written to. Choose another one.")
     return Path(tempfile.mkdtemp(prefix="hsd-check-"), SHEET_NAME)
 
 

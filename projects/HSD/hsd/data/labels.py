@@ -45,11 +45,17 @@ Reader = Callable[[], Labels]
 
 @dataclass
 class Reading:
-    """One way to read a folder. `location` is the `--data` that selects it; nothing is read until a reader runs."""
+    """One way to read a folder. Nothing is read until a reader runs.
+
+    Attributes:
+        location: the file or folder that holds all of it.
+        files: a file for each split, to point `--data` at if `location` holds another reading too.
+    """
 
     format: str
     location: str
     splits: dict[str, list[Reader]]
+    files: dict[str, str] = field(default_factory=dict)
 
 
 def make_entry(
@@ -138,14 +144,13 @@ def folder_readings(
         beside = {stem for folder in group if folder not in apart for stem in tree.stems(folder, kind)}
         return len(set(stems)) < len(stems) or not beside.isdisjoint(stems)
 
-    return [
-        Reading(
-            format_name,
-            os.path.commonpath(group),
-            {split: [reader(members, split)] for split, members in group_by_split(tree, group).items()},
-        )
-        for group in group_alike(tree, folders, label_the_same_images)
-    ]
+    readings = []
+    for group in group_alike(tree, folders, label_the_same_images):
+        splits = group_by_split(tree, group)
+        readers = {split: [reader(members, split)] for split, members in splits.items()}
+        files = {split: tree.files(members[0], kind)[0] for split, members in splits.items()}
+        readings.append(Reading(format_name, os.path.commonpath(group), readers, files))
+    return readings
 
 
 def _has_own_images(tree: Tree, folder: str) -> bool:

@@ -87,7 +87,7 @@ def class_problems(dataset: Dataset) -> list[Problem]:
             message = f"the classes {name!r} and {usual!r} differ only in spelling, but are kept apart"
             problems.append(Problem("similar class names", file, message))
         elif totals[index] < FEW_BOXES or not trained[index]:
-            count = f"only {totals[index]} of all the boxes" if trained[index] else "no box in train"
+            count = f"few boxes, only {totals[index]}" if trained[index] else "no box in train"
             likely = difflib.get_close_matches(name, [other for other in common if other != name], n=1)
             hint = f"; is it a typo for {likely[0]!r}?" if likely else ""
             problems.append(

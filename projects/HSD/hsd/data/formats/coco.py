@@ -16,12 +16,12 @@ from ...errors import UserError
 from ..labels import (
     Entry,
     Labels,
+    Reader,
     Reading,
     box_areas,
     class_name,
     declared_side,
     group_alike,
-    group_by_split,
     polygon_bounds,
     read_bytes,
 )
@@ -40,14 +40,13 @@ _NO_BOX = [math.nan] * 4
 
 def find_readings(tree: Tree) -> list[Reading]:
     files = [path for path in tree.all_files("json") if _holds_labels(path)]
-    return [reading_of(tree, group) for group in group_alike(tree, files, lambda files: len(files) > 1)]
+    return [_reading(tree, group) for group in group_alike(tree, files, lambda files: len(files) > 1)]
 
 
-def reading_of(tree: Tree, files: list[str]) -> Reading:
-    splits = group_by_split(tree, files)
-    readers: dict = {split: [partial(read, tree, path, split)] for split, (path,) in splits.items()}
-    common = os.path.commonpath(files)
-    return Reading("COCO", files[0] if common == tree.root else common, readers)
+def _reading(tree: Tree, group: list[str]) -> Reading:
+    files = {tree.split(path): path for path in group}
+    readers: dict[str, list[Reader]] = {split: [partial(read, tree, path, split)] for split, path in files.items()}
+    return Reading("COCO", os.path.commonpath(group), readers, files)
 
 
 def read(tree: Tree, path: str, split: str, images: str | None = None) -> Labels:
@@ -83,13 +82,14 @@ def _holds_labels(path: str) -> bool:
         with open(path, "rb") as stream:
             stream.seek(-_GLANCE_BYTES, os.SEEK_END)
             head += stream.read()
-    has_sections = re.search(rb'"(images|annotations|categories)"\s*:', head) is not None
+    has_sections = re.search(rb'"(images|annotations|categories)"\s*:\s*\[', head) is not None
     if not is_whole and has_sections and not re.search(rb'"(score|caption)"', head):
         return True  # too large to parse twice
     try:
         document = _parse(path)
     except UserError:
-        return has_sections or bool(_LABEL_FILE_NAME.search(name) or split_named(name))
+        is_named_as_labels = bool(_LABEL_FILE_NAME.search(name) or split_named(name))
+        return b'"score"' not in head and (has_sections or is_named_as_labels)
     if not isinstance(document, dict) or sum(isinstance(document.get(key), list) for key in _SECTIONS) < 2:
         return False
     first = _first_annotation(document)
@@ -121,9 +121,9 @@ def _parse(path: str) -> Any:
 def _drop_segmentation(item: Json) -> Json:
     """Polygons are most of a COCO file. Dropping each as it is parsed keeps them from ever being in memory together."""
     polygons = item.pop("segmentation", None)
-    if polygons and not item.get("bbox") and isinstance(polygons, list) and all(isinstance(p, list) for p in polygons):
-        points = [value for polygon in polygons for value in polygon]
-        item["bbox"] = polygon_bounds(points) if points else None
+    if isinstance(polygons, list) and not item.get("bbox") and any(polygons):
+        x1, y1, x2, y2 = polygon_bounds(np.hstack(polygons).tolist())
+        item["bbox"] = [x1, y1, x2 - x1, y2 - y1]
     return item
 
 
@@ -200,7 +200,7 @@ def _convert(document: Json, path: str) -> Labels:
     areas = np.where(areas > 0, areas, box_areas(boxes))
 
     order = np.argsort(owners, kind="stable")
-    columns = [column[order] for column in (boxes, classes, crowd, difficult, areas)]
+    columns: list[np.ndarray] = [column[order] for column in (boxes, classes, crowd, difficult, areas)]
     starts = np.searchsorted(owners[order], np.arange(len(images) + 1)).tolist()
     for (key, image), (start, end) in zip(images.items(), pairwise(starts), strict=True):
         width, height = declared_side(image.get("width")), declared_side(image.get("height"))

@@ -38,10 +38,14 @@ _LIST_NAMES = ("train", "training", "trainval", "val", "valid", "validation", "t
 
 def find_readings(tree: Tree) -> list[Reading]:
     folders = [folder for folder in tree.walk(tree.root) if any(map(_holds_labels, tree.files(folder, "xml")))]
+    return readings_of(tree, folders)
+
+
+def readings_of(tree: Tree, folders: list[str]) -> list[Reading]:
     readings, loose = [], []
     for folder in folders:
         if lists := _split_lists(tree, folder):
-            readings.append(Reading("VOC", folder, _listed_splits(tree, folder, lists)))
+            readings.append(Reading("VOC", folder, _listed_splits(tree, folder, lists), lists))
         else:
             loose.append(folder)
     return readings + folder_readings(
@@ -169,6 +173,8 @@ def _read_file(path: str, class_index: dict[str, int]) -> Entry | None:
     """One image's entry, or None for XML of another kind. New class names are added to `class_index`."""
     root = _parse(path)
     if root.tag != "annotation":
+        if root.find("object") is not None:
+            raise UserError(f"{path} has objects inside <{root.tag}>. VOC labels go inside <annotation>.")
         return None
     boxes, classes, difficult = [], [], []
     for item in root.findall("object") + root.findall("objects/object"):

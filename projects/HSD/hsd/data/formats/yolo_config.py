@@ -9,8 +9,8 @@ from typing import Any
 
 from ...errors import UserError
 from ..labels import class_name, read_bytes, read_lines, read_text
-from ..tree import Tree, kind_of, split_named, split_of
-from .yolo import Classes
+from ..tree import IMAGE, Tree, kind_of, split_named, split_of
+from .yolo import Classes, holds_labels
 
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
 _NULLS = ("", "null", "None", "~")
@@ -36,8 +36,9 @@ def read_config(tree: Tree, path: str) -> Config:
     if kind_of(path) == "yaml":
         return _read_yaml(path)
     folder = os.path.dirname(path)
-    stems = tree.stems(folder, "txt")
-    splits = {str(split_named(key)): stems[key][:1] for key in _SPLIT_KEYS if key in stems}
+    lists = tree.stems(folder, "txt").keys() - tree.stems(folder, IMAGE).keys()  # test.txt may label test.jpg
+    splits = {str(split_named(key)): tree.stems(folder, "txt")[key][:1] for key in _SPLIT_KEYS if key in lists}
+    splits = {split: names for split, names in splits.items() if not holds_labels(os.path.join(folder, names[0]))}
     for data_file in tree.files(folder, "data")[:1]:
         settings = {key.strip(): value.strip() for key, _, value in (x.partition("=") for x in read_lines(data_file))}
         splits |= {split: lists for split, lists in _splits(settings).items() if resolve(folder, lists[0])}

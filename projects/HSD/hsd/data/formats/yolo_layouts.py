@@ -20,7 +20,7 @@ Pair = tuple[str | None, str | None]  # a label file and its image
 
 
 def find_readings(tree: Tree) -> list[Reading]:
-    folders = [folder for folder in tree.walk(tree.root) if any(map(holds_labels, tree.files(folder, "txt")))]
+    folders = _folders_of_labels(tree)
     nearest = {folder: _nearest_configs(tree, folder) for folder in folders}
     readings, loose = [], []
     for path in dict.fromkeys(path for paths in nearest.values() for path in paths if tree.holds(path)):
@@ -35,7 +35,7 @@ def find_readings(tree: Tree) -> list[Reading]:
 
 def readings_of(tree: Tree, path: str) -> list[Reading]:
     """The readings that one `data.yaml` or list of class names gives."""
-    folders = [folder for folder in tree.walk(tree.root) if any(map(holds_labels, tree.files(folder, "txt")))]
+    folders = _folders_of_labels(tree)
     return _configured(tree, path) or _loose(tree, folders, path)
 
 
@@ -43,6 +43,17 @@ def read_list(tree: Tree, path: str, split: str) -> Labels:
     """Read the images that one list, such as Darknet's `train.txt`, names."""
     classes = _classes_for(tree, os.path.dirname(path))
     return _read_place(tree, Config(classes, {}), path, split)
+
+
+def _folders_of_labels(tree: Tree) -> list[str]:
+    def is_one(folder: str) -> bool:
+        if any(map(holds_labels, tree.files(folder, "txt"))):
+            return True
+        # Empty or malformed files count too, if they are named after images and something names classes.
+        images = tree.stems(mirror(folder, "labels", "images"), IMAGE)
+        return not images.keys().isdisjoint(tree.stems(folder, "txt")) and bool(_nearest_configs(tree, folder))
+
+    return [folder for folder in tree.walk(tree.root) if tree.stems(folder, "txt") and is_one(folder)]
 
 
 def _nearest_configs(tree: Tree, folder: str) -> list[str]:
@@ -98,12 +109,10 @@ def _read_written(tree: Tree, config: Config, written: str, split: str) -> Label
 def _read_place(tree: Tree, config: Config, place: str, split: str) -> Labels:
     labels = Labels()
     if os.path.isdir(place):
-        tops = dict.fromkeys([place, mirror(place, "images", "labels")])
-        folders = {
-            mirror(folder, "labels", "images") if top != place else folder for top in tops for folder in tree.walk(top)
-        }
-        images = [folder for folder in sorted(folders) if mirror(folder, "labels", "images") not in folders - {folder}]
-        pairs = [pair for folder in images for pair in _pairs_from_images(tree, folder)]
+        # The labels' side is walked too, so that labels whose whole folder of images is missing are noticed.
+        folders = tree.walk(place) + tree.walk(mirror(place, "images", "labels"))
+        homes = dict.fromkeys(path if tree.stems(path, IMAGE) else mirror(path, "labels", "images") for path in folders)
+        pairs = [pair for folder in homes for pair in _pairs_from_images(tree, folder)]
     else:
         pairs = list(_pairs_from_list(tree, place, split, labels.problems))
     return _add(labels, pairs, config.classes)
