@@ -20,7 +20,6 @@ setup(
     # Detectron2 is not on PyPI, so it is not listed: environment.yml brings it.
     install_requires=[
         "defusedxml",
-        "filelock",
         "matplotlib",
         "numpy",
         "opencv-python-headless>=4.10",

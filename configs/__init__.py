@@ -1,0 +1,1 @@
+"""The shipped configs, which the wheel carries as `hsd.configs`."""

@@ -1,1 +1,38 @@
+"""The Hierarchical Shot Detector.
+
+`load` opens a model for prediction. `add_hsd_config` prepares a Detectron2 config and registers `HSDDetector`.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .detections import Detections
+    from .engine import HSDDetector, add_hsd_config
+    from .errors import UserError
+    from .inference import Detector, load
+
 __version__ = "0.1.0"
+__all__ = ["Detections", "Detector", "HSDDetector", "UserError", "add_hsd_config", "load"]
+
+# The hub's client, which fetches ImageNet weights, reports on its use unless it is told not to.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+# Imported on first use: PyTorch takes seconds, and Detectron2 may be absent.
+_HOMES = {
+    "Detections": "detections",
+    "Detector": "inference",
+    "HSDDetector": "engine",
+    "UserError": "errors",
+    "add_hsd_config": "engine",
+    "load": "inference",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)

@@ -1,0 +1,11 @@
+_BASE_: HSD-VGG16-320.yaml
+MODEL:
+  ANCHOR_GENERATOR:
+    SIZES: [[30], [64], [128], [256]]
+  HSD:
+    FE:
+      JOIN_NEXT_LEVEL: True
+INPUT:
+  SIZE: [512, 512]
+SOLVER:
+  STEPS: [332640, 517440]  # epochs 90 and 140

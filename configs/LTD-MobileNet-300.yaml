@@ -1,0 +1,1 @@
+_BASE_: [SSD-MobileNet-300.yaml, base/ltd.yaml]

@@ -1,0 +1,1 @@
+_BASE_: [SSD-R101-300.yaml, base/ltd.yaml]

@@ -1,0 +1,6 @@
+# LTD, table 4.
+_BASE_: ../LTD-VGG16-300.yaml
+MODEL:
+  HSD:
+    LTD:
+      REACH: 3

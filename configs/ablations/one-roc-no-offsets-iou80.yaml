@@ -1,0 +1,6 @@
+# HSD, table 3(g).
+_BASE_: one-roc.yaml
+MODEL:
+  HSD:
+    OFFSET_CONVS: 0
+    CLASS_IOU: [0.8]

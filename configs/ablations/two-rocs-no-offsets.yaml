@@ -1,0 +1,5 @@
+# HSD, table 4(c).
+_BASE_: two-rocs.yaml
+MODEL:
+  HSD:
+    OFFSET_CONVS: 0

@@ -1,0 +1,1 @@
+_BASE_: [../LTD-R50-300.yaml, ../base/ssd-coco.yaml]

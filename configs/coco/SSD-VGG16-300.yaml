@@ -1,0 +1,1 @@
+_BASE_: [../SSD-VGG16-300.yaml, ../base/ssd-coco.yaml]

@@ -1,0 +1,1 @@
+_BASE_: [../HSD-R101-512.yaml, ../base/released.yaml]

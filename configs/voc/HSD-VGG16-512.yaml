@@ -1,0 +1,1 @@
+_BASE_: [../HSD-VGG16-512.yaml, ../base/hsd-voc.yaml]

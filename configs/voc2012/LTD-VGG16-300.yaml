@@ -1,0 +1,1 @@
+_BASE_: [../LTD-VGG16-300.yaml, ../base/ssd-voc2012.yaml]

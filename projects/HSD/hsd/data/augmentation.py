@@ -1,0 +1,126 @@
+"""Training augmentation. However many geometric steps a recipe has, they come down to one window and one warp.
+
+A window is x1, y1, x2, y2 in a frame where the image spans 0 to 1; it may reach outside the image.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from ..ops.boxes import pairwise_iou
+
+RECIPES = ("ssd", "jitter", "none")
+FLIP_AXES = {"none": None, "horizontal": 0, "vertical": 1}
+
+WHOLE_IMAGE = np.array([0.0, 0.0, 1.0, 1.0])
+SSD_MIN_IOUS = (None, 0.1, 0.3, 0.5, 0.7, 0.9, 0.0)
+SSD_MIN_CROP, SSD_MAX_CANVAS, SSD_TRIES = 0.3, 4.0, 50
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Turns a picture and its boxes into a training sample.
+
+    Attributes:
+        recipe: "ssd" is SSD's colour jitter, canvas and crop; "jitter" is a mild zoom, shift and change of light.
+        size: the sample's height and width.
+        zoom: the least and greatest magnification of "jitter".
+        fill: the BGR colour outside the picture.
+    """
+
+    recipe: str
+    size: tuple[int, int]
+    zoom: tuple[float, float] = (0.8, 1.25)
+    flip: str = "horizontal"
+    fill: tuple[float, ...] = (104, 117, 123)
+
+    @property
+    def useful_size(self) -> tuple[int, int]:
+        """The height and width beyond which a picture has more detail than any sample shows."""
+        # The margin keeps a picture that is resampled twice as sharp as one that prediction resamples once.
+        factor = 1 / SSD_MIN_CROP if self.recipe == "ssd" else 1.5 * self.zoom[1]
+        return round(self.size[0] * factor), round(self.size[1] * factor)
+
+    def __call__(
+        self, image: np.ndarray, boxes: np.ndarray, rng: Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Augment an (H, W, 3) BGR image whose (G, 4) boxes run from 0 to 1.
+
+        Returns:
+            The sample, the boxes whose centres it shows, in its pixels, and the (G,) mask of those boxes.
+        """
+        window = WHOLE_IMAGE
+        if self.recipe == "ssd":
+            image, window = _ssd_colours(image, rng), ssd_window(boxes, rng)
+        elif self.recipe == "jitter":
+            image, window = _relight(image, rng.uniform(0.8, 1.2), rng.uniform(-16, 16)), self._jitter_window(rng)
+
+        extent = np.array(self.size[::-1], float)
+        scale = extent / (window[2:] - window[:2])
+        shift = -window[:2] * scale
+        axis = FLIP_AXES[self.flip]
+        if axis is not None and rng.random() < 0.5:
+            scale[axis], shift[axis] = -scale[axis], extent[axis] - shift[axis]
+
+        corners = np.sort(boxes.reshape(-1, 2, 2) * scale + shift, axis=1).clip(0, extent)
+        shown = _centres_inside(boxes, window[None])[0]
+        return self._warp(image, scale, shift), corners.reshape(-1, 4)[shown], shown
+
+    def _warp(self, image: np.ndarray, scale: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        per_pixel = scale / image.shape[1::-1]
+        # OpenCV counts from the centre of the first pixel, and boxes from its corner.
+        matrix = np.column_stack([np.diag(per_pixel), shift + (per_pixel - 1) / 2])
+        return cv2.warpAffine(image, matrix, self.size[::-1], flags=cv2.INTER_LINEAR, borderValue=self.fill)
+
+    def _jitter_window(self, rng: Generator) -> np.ndarray:
+        zoom = np.exp(rng.uniform(*np.log(self.zoom)) + rng.uniform(-0.05, 0.05, 2))
+        sides = 1 / zoom
+        centre = 0.5 + rng.uniform(-1, 1, 2) * (np.abs(1 - sides) / 2 + 0.05)
+        return np.concatenate([centre - sides / 2, centre + sides / 2])
+
+
+def ssd_window(boxes: np.ndarray, rng: Generator) -> np.ndarray:
+    """Half the time a larger canvas, then a crop of it in which one box reaches a drawn IoU."""
+    side = rng.uniform(1, SSD_MAX_CANVAS) if rng.random() < 0.5 else 1.0
+    origin = -rng.random(2) * (side - 1)
+    while (min_iou := SSD_MIN_IOUS[rng.integers(len(SSD_MIN_IOUS))]) is not None:
+        sides = rng.uniform(SSD_MIN_CROP, 1, (SSD_TRIES, 2)) * side
+        corners = origin + rng.random((SSD_TRIES, 2)) * (side - sides)
+        crops = np.hstack([corners, corners + sides])
+        is_good = sides.max(axis=1) <= 2 * sides.min(axis=1)
+        if len(boxes):
+            is_good &= ((_overlaps(crops, boxes) >= min_iou) & _centres_inside(boxes, crops)).any(axis=1)
+        if is_good.any():
+            return crops[is_good.argmax()]
+    return np.concatenate([origin, origin + side])
+
+
+def _overlaps(windows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    return pairwise_iou(torch.from_numpy(windows), torch.from_numpy(boxes)).numpy()
+
+
+def _centres_inside(boxes: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """(windows, G): whether each window holds each box's centre."""
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    return ((centres > windows[:, None, :2]) & (centres < windows[:, None, 2:])).all(axis=-1)
+
+
+def _ssd_colours(image: np.ndarray, rng: Generator) -> np.ndarray:
+    drawn = rng.uniform([-32, 0.5, 0.5, -18], [32, 1.5, 1.5, 18])
+    brightness, contrast, saturation, hue = np.where(rng.random(4) < 0.5, drawn, [0, 1, 1, 0])
+    image = _relight(image, contrast, brightness * contrast)
+    if saturation == 1 and hue == 0:
+        return image
+    levels = np.arange(256)
+    # OpenCV stores a hue as half its angle in degrees.
+    table = np.dstack([np.round(levels + hue / 2) % 180, (levels * saturation).clip(0, 255), levels])
+    return cv2.cvtColor(cv2.LUT(cv2.cvtColor(image, cv2.COLOR_BGR2HSV), table.astype(np.uint8)), cv2.COLOR_HSV2BGR)
+
+
+def _relight(image: np.ndarray, gain: float, offset: float) -> np.ndarray:
+    return cv2.LUT(image, (np.arange(256) * gain + offset).round().clip(0, 255).astype(np.uint8))

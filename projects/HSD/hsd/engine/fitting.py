@@ -1,0 +1,159 @@
+"""The choices that a run makes from its data and its machine. Each is logged; the user's own settings win."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import secrets
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from detectron2.utils import comm
+
+from ..data import Dataset, Record
+from ..errors import UserError
+from .anchors import HSDAnchorGenerator
+from .settings import Settings
+from .solver import MAX_WARMUP_SHARE
+
+logger = logging.getLogger(__name__)
+
+# The input is scaled, within these bounds, until most objects' sides are within the two after them, in pixels.
+INPUT_SCALES = (0.7, 2.0)
+SMALL_OBJECT, LARGE_OBJECT = 16, 48
+INPUT_MULTIPLE = 32
+MIN_BOXES_PER_LEVEL = 20
+
+# A CPU gains no speed from a large batch, and a short run needs the extra steps. Recipes made for one say so.
+CPU_RECIPE_BATCH, CPU_BATCH = 8, 4
+GPU_BYTES_PER_PIXEL = 5000
+
+
+def fit_to_data(settings: Settings, dataset: Dataset, keep_geometry: bool) -> None:
+    """Complete the config for a new run. `keep_geometry` is for weights that already have their anchors."""
+    records = dataset.splits["train"]
+    fit_classes(settings, dataset.class_names)
+    if settings["MODEL.HSD.FIT_TO_DATA"] and not keep_geometry:
+        sides = np.concatenate([_relative_sides(record) for record in records])
+        _fit_input_size(settings, records, sides)
+        _fit_anchors(settings, sides * settings["INPUT.SIZE"])
+    densest = max(len(record.boxes) for split in ("train", "val") for record in dataset.splits[split])
+    if 2 * densest > settings["TEST.DETECTIONS_PER_IMAGE"] and settings.choose(
+        "TEST.DETECTIONS_PER_IMAGE", 2 * densest
+    ):
+        logger.info("Up to %d detections an image, since one has %d objects.", 2 * densest, densest)
+    _fit_batch(settings, len(records))
+    _fit_length(settings, len(records))
+    if settings["SEED"] < 0:
+        settings.cfg.SEED = comm.all_gather(secrets.randbelow(2**31))[0]
+
+
+def fit_classes(settings: Settings, names: list[str]) -> None:
+    if not settings.choose("MODEL.HSD.NUM_CLASSES", len(names)) and settings["MODEL.HSD.NUM_CLASSES"] != len(names):
+        raise UserError(
+            f"The config sets MODEL.HSD.NUM_CLASSES to {settings['MODEL.HSD.NUM_CLASSES']}, but the data has "
+            f"{len(names)} classes: {', '.join(names)}. Remove that key, and the data sets it."
+        )
+    settings.cfg.MODEL.HSD.CLASS_NAMES = list(names)
+
+
+def fit_to_machine(settings: Settings) -> None:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # On a few cores, a worker only takes time from the network.
+    workers = cores // 8 if settings["MODEL.DEVICE"] == "cpu" else cores // max(torch.cuda.device_count(), 1) - 1
+    settings.choose("DATALOADER.NUM_WORKERS", min(max(workers, 0), 16))
+    if settings["SOLVER.IMS_PER_BATCH"] % comm.get_world_size():
+        raise UserError(
+            f"SOLVER.IMS_PER_BATCH is {settings['SOLVER.IMS_PER_BATCH']}, which {comm.get_world_size()} processes "
+            "cannot share equally. Choose a multiple of their number."
+        )
+
+
+def _relative_sides(record: Record) -> np.ndarray:
+    """(G, 2): each object's height and width as shares of the image's."""
+    boxes = record.boxes[~record.crowd]
+    return (boxes[:, [3, 2]] - boxes[:, [1, 0]]) / (record.height, record.width)
+
+
+def _fit_input_size(settings: Settings, records: Sequence[Record], sides: np.ndarray) -> None:
+    side = math.sqrt(math.prod(settings["INPUT.SIZE"]))
+    small = float(np.quantile(np.sqrt(sides.prod(axis=1)), 0.1)) * side
+    scale = float(np.clip(np.clip(small, SMALL_OBJECT, LARGE_OBJECT) / small, *INPUT_SCALES))
+    # Enlarging pictures beyond their own size adds cost and no detail.
+    native = float(np.median([math.sqrt(record.height * record.width) for record in records]))
+    side = min(side * scale, max(native, side * INPUT_SCALES[0]))
+    aspect = float(np.median([record.width / record.height for record in records]).clip(1 / 4, 4))
+    size = [max(round(side * aspect**power / INPUT_MULTIPLE), 2) * INPUT_MULTIPLE for power in (-0.5, 0.5)]
+    if settings.choose("INPUT.SIZE", size):
+        logger.info("Input %d high and %d wide, from the pictures' shape and the objects' sizes.", *size)
+
+
+def _fit_anchors(settings: Settings, sides: np.ndarray) -> None:
+    """Move each level's anchors to the (G, 2) objects that are nearest to it in size, if there are enough."""
+    keys = ["MODEL.ANCHOR_GENERATOR.SIZES", "MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS"]
+    if settings.explicit.intersection(keys):
+        return
+    levels = len(HSDAnchorGenerator(settings.cfg).strides)
+    sizes = [list(level) for level in settings[keys[0]]]
+    ratios = [list(level) for level in (settings[keys[1]] * levels)[:levels]]
+    log_sizes, log_ratios = np.log(sides).mean(axis=1), np.log(sides[:, 0] / sides[:, 1])
+    nearest = np.abs(log_sizes[:, None] - np.log([level[0] for level in sizes])).argmin(axis=1)
+    for level in range(levels):
+        if (own := nearest == level).sum() >= MIN_BOXES_PER_LEVEL:
+            sizes[level][0] = round(math.exp(np.median(log_sizes[own])), 1)
+            # Alike as the objects may be, anchors that differ cover more of what augmentation makes of them.
+            spread = max(1.2 * float(log_ratios[own].std()), 0.4) * np.linspace(-1, 1, len(ratios[level]))
+            ratios[level] = np.exp(np.median(log_ratios[own]) + spread - spread.mean()).round(2).tolist()
+    settings.choose(keys[0], sizes)
+    settings.choose(keys[1], ratios)
+    logger.info("Anchors from the boxes: sizes %s, height / width %s.", sizes, ratios)
+
+
+def _fit_batch(settings: Settings, images: int) -> None:
+    solver, processes = settings.cfg.SOLVER, comm.get_world_size()
+    if settings["DATASETS.FOLDER"]:
+        if settings["MODEL.DEVICE"] == "cpu":
+            room = CPU_BATCH if solver.IMS_PER_BATCH > CPU_RECIPE_BATCH else CPU_RECIPE_BATCH
+        else:
+            memory = min(comm.all_gather(torch.cuda.get_device_properties().total_memory))
+            room = memory // (GPU_BYTES_PER_PIXEL * math.prod(settings["INPUT.SIZE"]))
+        share = max(min(room, solver.IMS_PER_BATCH // processes, images // processes), 1)
+        settings.choose("SOLVER.IMS_PER_BATCH", share * processes)
+
+    ratio = solver.IMS_PER_BATCH / solver.BASE_LR_BATCH
+    scaled = solver.BASE_LR * (ratio if solver.OPTIMIZER == "SGD" else math.sqrt(ratio))
+    if settings.choose("SOLVER.BASE_LR", scaled) and ratio != 1:
+        logger.info(
+            "Batch %d instead of the recipe's %d, with the learning rate scaled to %.2g.",
+            solver.IMS_PER_BATCH,
+            solver.BASE_LR_BATCH,
+            scaled,
+        )
+    solver.BASE_LR_BATCH = solver.IMS_PER_BATCH
+
+
+def _fit_length(settings: Settings, images: int) -> None:
+    solver = settings.cfg.SOLVER
+    recipe_steps = solver.MAX_ITER
+    if solver.MINUTES:
+        settings.choose("SOLVER.MAX_ITER", 0)
+    elif settings["DATASETS.FOLDER"] or not recipe_steps:
+        # Larger sets need fewer passes: 35 for 200 images on a CPU, 7 for 5,000; and a GPU can afford ten times more.
+        samples = max(500 * math.sqrt(images), 3 * images) * (1 if settings["MODEL.DEVICE"] == "cpu" else 10)
+        settings.choose("SOLVER.MAX_ITER", math.ceil(samples / solver.IMS_PER_BATCH))
+    if not solver.MAX_ITER and not solver.MINUTES:
+        raise UserError("SOLVER.MAX_ITER is 0 and no --minutes is given, so the run would have no end. Set one.")
+
+    if recipe_steps and (solver.MINUTES or recipe_steps != solver.MAX_ITER):
+        settings.choose(
+            "SOLVER.STEPS", tuple(round(drop / recipe_steps, 4) if drop >= 1 else drop for drop in solver.STEPS)
+        )
+    if solver.MAX_ITER:
+        settings.choose("SOLVER.WARMUP_ITERS", min(solver.WARMUP_ITERS, math.ceil(MAX_WARMUP_SHARE * solver.MAX_ITER)))
+
+    epochs = solver.MAX_ITER * solver.IMS_PER_BATCH / images
+    limits = [f"{solver.MAX_ITER} steps ({epochs:.1f} epochs)"] * bool(solver.MAX_ITER)
+    limits += [f"{solver.MINUTES:g} minutes"] * bool(solver.MINUTES)
+    logger.info("The whole schedule is fitted into %s, at batch %d.", " or ".join(limits), solver.IMS_PER_BATCH)

@@ -1,0 +1,70 @@
+"""One process or several: under Detectron2's launcher, under `torchrun`, or on CPUs with Detectron2's flags."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from detectron2.engine import launch as launch_on_gpus
+from detectron2.utils import comm
+from torch import distributed, multiprocessing
+
+from ..errors import UserError
+
+Job = Callable[[], int]
+
+
+def launch(job: Job, on_gpus: bool, processes: int, machines: int, machine_rank: int, url: str) -> int:
+    """Run a picklable `job` in `processes` processes on each machine, and return the exit status."""
+    if distributed.is_torchelastic_launched():
+        if on_gpus:
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        distributed.init_process_group("nccl" if on_gpus else "gloo")
+        _work(job)
+        return 0
+    if processes * machines <= 1:
+        return job()
+    if machines > 1 and url == "auto":
+        raise UserError("Several machines need --dist-url tcp://HOST:PORT, with the address of machine 0.")
+    if on_gpus and processes > torch.cuda.device_count():
+        raise UserError(f"--num-gpus is {processes}, but this machine has {torch.cuda.device_count()}.")
+    try:
+        if on_gpus:
+            launch_on_gpus(_work, processes, machines, machine_rank, url, args=(job,))
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                url = Path(folder, "rendezvous").as_uri() if url == "auto" else url
+                multiprocessing.spawn(_work_on_cpu, (job, url, processes, machines, machine_rank), processes)
+    except multiprocessing.ProcessExitedException as error:
+        return error.exit_code
+    return 0
+
+
+def _work_on_cpu(local_rank: int, job: Job, url: str, processes: int, machines: int, machine_rank: int) -> None:
+    """Detectron2's launcher insists on CUDA, so this stands in for it."""
+    torch.set_num_threads(max(torch.get_num_threads() // processes, 1))
+    distributed.init_process_group(
+        "gloo", url, world_size=processes * machines, rank=machine_rank * processes + local_rank
+    )
+    _work(job)
+
+
+def _work(job: Job) -> None:
+    logger = logging.getLogger("hsd")
+    logger.handlers = [logging.StreamHandler()]
+    logger.setLevel(logging.INFO if comm.is_main_process() else logging.ERROR)
+    try:
+        status = job()
+    except UserError as error:
+        logger.error("error: %s", error)
+        sys.exit(2)
+    # A launcher ends all processes when one exits with a status, so none leaves while the main one is saving.
+    comm.synchronize()
+    distributed.destroy_process_group()
+    if status:
+        sys.exit(status)

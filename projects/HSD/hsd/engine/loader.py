@@ -1,0 +1,55 @@
+"""Batches of training samples, in the form that Detectron2's models take."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import cv2
+import torch
+from detectron2.config import CfgNode
+from detectron2.structures import Boxes, Instances
+from detectron2.utils import comm
+from torch.utils.data import DataLoader
+
+from ..data import Record
+from ..data.samples import Sample, TrainingSamples
+from .specs import build_augmentation
+
+
+def training_batches(cfg: CfgNode, records: Sequence[Record], first_sample: int) -> Iterator[list[dict[str, Any]]]:
+    """This process's share of each batch, without end. Together, any number of processes see the same batches."""
+    samples = TrainingSamples(records, build_augmentation(cfg), cfg.SEED, int(cfg.DATALOADER.CACHE_GB * 2**30))
+    batch, workers = cfg.SOLVER.IMS_PER_BATCH, cfg.DATALOADER.NUM_WORKERS
+    rank, processes = comm.get_rank(), comm.get_world_size()
+    loader: DataLoader = DataLoader(
+        samples,  # type: ignore[arg-type]
+        batch_sampler=(range(start + rank, start + batch, processes) for start in itertools.count(first_sample, batch)),  # type: ignore[arg-type]
+        collate_fn=list,
+        num_workers=workers,
+        multiprocessing_context="fork" if workers else None,
+        worker_init_fn=_prepare_worker,
+    )
+    # A worker's garbage collector would otherwise write to, and so copy, every object that it inherits.
+    gc.freeze()
+    batches = iter(loader)
+    gc.unfreeze()
+    return ([_as_model_input(sample) for sample in share] for share in batches)
+
+
+def _prepare_worker(_number: int) -> None:
+    cv2.setNumThreads(0)
+    # Out of reach of Ctrl-C, so that the trainer can finish its step and save.
+    os.setpgid(0, 0)
+
+
+def _as_model_input(sample: Sample) -> dict[str, Any]:
+    boxes, classes = Boxes(torch.from_numpy(sample.boxes)), torch.from_numpy(sample.classes)
+    return {
+        "file_name": sample.path,
+        "image": torch.from_numpy(sample.image).permute(2, 0, 1),
+        "instances": Instances(sample.image.shape[:2], gt_boxes=boxes, gt_classes=classes),
+    }

@@ -1,0 +1,152 @@
+"""Detectron2's face on the plain network."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.modeling import META_ARCH_REGISTRY
+from detectron2.structures import Boxes, Instances
+from torch import Tensor, nn
+
+from ..errors import UserError
+from ..inference.model_file import read_checkpoint, refuse_unusable
+from ..inference.torch_runner import TorchRunner
+from ..modeling import LossSpec, Network, Targets, detection_losses
+from ..modeling.backbones import build_backbone
+from ..modeling.freezing import freeze_early_layers
+from ..modeling.stage import Predictor
+from .anchors import HSDAnchorGenerator
+from .specs import build_architecture, build_loss_specs
+
+
+def build_network(cfg: CfgNode) -> Network:
+    """A network with the config's anchors and random weights."""
+    network = Network(build_architecture(cfg))
+    grids = [torch.empty(0, shape.height, shape.width) for shape in network.body.shapes]
+    network.anchors.copy_(Boxes.cat(HSDAnchorGenerator(cfg)(grids)).tensor)
+    for module in network.modules():
+        if isinstance(module, Predictor):
+            module.backend = cfg.MODEL.HSD.DEFORM_BACKEND
+    return network
+
+
+@META_ARCH_REGISTRY.register()
+class HSDDetector(nn.Module):
+    """Takes and gives what Detectron2's detectors do. Images are BGR and of any size: the model warps them.
+
+    It refuses weights that do not fit, and to predict with none, where Detectron2 would only warn.
+    """
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        network: Network,
+        loss_specs: Sequence[LossSpec],
+        pretrained: bool = True,
+        freeze_at: int = 0,
+        freeze_norm: bool = False,
+        precision: str = "auto",
+    ) -> None:
+        """
+        Args:
+            pretrained: if training starts before any weights were loaded, the backbone starts from ImageNet's.
+            freeze_at: the backbone is fixed up to the stride 2 ** freeze_at, or 4 for 2, as in Detectron2's ResNet.
+            freeze_norm: no batch norm updates its statistics.
+            precision: of prediction, "auto" or "float32".
+        """
+        super().__init__()
+        self.network = network
+        self.loss_specs = list(loss_specs)
+        self.pretrained = pretrained
+        self.precision = precision
+        self.has_weights = False
+        self._runner: TorchRunner | None = None
+        frozen_stride = 2**freeze_at if freeze_at else 0
+        self._fixed_layers = freeze_early_layers(network.body.backbone, network.architecture.input_size, frozen_stride)
+        if freeze_norm:
+            self._fixed_layers += [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
+        self.register_load_state_dict_post_hook(HSDDetector._after_loading)
+        self.train()
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        weights = Path(cfg.MODEL.WEIGHTS)
+        # Detectron2 is about to open this file: it would unpickle some kinds unchecked, and knows no format version.
+        if weights.is_file() or weights.suffix == ".pkl":
+            refuse_unusable(read_checkpoint(weights), weights)
+        return {
+            "network": build_network(cfg),
+            "loss_specs": build_loss_specs(cfg),
+            "pretrained": cfg.MODEL.HSD.TRUNK.PRETRAINED,
+            "freeze_at": cfg.MODEL.BACKBONE.FREEZE_AT,
+            "freeze_norm": cfg.SOLVER.FREEZE_NORM,
+            "precision": cfg.TEST.PRECISION,
+        }
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.anchors.device
+
+    def ensure_weights(self) -> None:
+        """Start from ImageNet, unless weights were loaded. Building a model alone never downloads anything."""
+        if self.pretrained and not self.has_weights:
+            architecture = self.network.architecture
+            imagenet = build_backbone(architecture.trunk, architecture.input_size, pretrained=True)
+            self.network.body.backbone.load_state_dict(imagenet.state_dict())
+        self.has_weights = True
+
+    def forward(self, batched_inputs: list[dict[str, Any]]) -> dict[str, Tensor] | list[dict[str, Instances]]:
+        """Losses in training. Otherwise each input's "instances", in the frame of its "height" and "width"."""
+        return self._losses(batched_inputs) if self.training else self._predict(batched_inputs)
+
+    def _losses(self, batched_inputs: list[dict[str, Any]]) -> dict[str, Tensor]:
+        self.ensure_weights()
+        images = torch.cat([self.network.warp(item["image"].unsqueeze(0)) for item in batched_inputs])
+        boxes = [item["instances"].gt_boxes.clone() for item in batched_inputs]
+        for image_boxes, item in zip(boxes, batched_inputs, strict=True):
+            image_boxes.scale(images.shape[3] / item["image"].shape[2], images.shape[2] / item["image"].shape[1])
+        classes = [item["instances"].gt_classes for item in batched_inputs]
+        targets = Targets.pad([image_boxes.tensor for image_boxes in boxes], classes, self.device)
+        return detection_losses(self.network(images), targets, self.loss_specs)
+
+    def _predict(self, batched_inputs: list[dict[str, Any]]) -> list[dict[str, Instances]]:
+        if not self.has_weights:
+            raise UserError("The model has no trained weights. Set MODEL.WEIGHTS to a run's model_final.pth.")
+        self._runner = self._runner or TorchRunner(self.network, self.precision)
+        images = [item["image"] for item in batched_inputs]
+        sizes = [
+            (item.get("height", image.shape[1]), item.get("width", image.shape[2]))
+            for item, image in zip(batched_inputs, images, strict=True)
+        ]
+        return [
+            {"instances": Instances(size, pred_boxes=Boxes(boxes), scores=scores, pred_classes=classes)[scores > 0]}
+            for size, boxes, scores, classes in zip(sizes, *self._runner.detect(images, sizes), strict=True)
+        ]
+
+    def _after_loading(self, incompatible: Any) -> None:
+        # Detectron2's checkpointer drops tensors of the wrong shape, so those show up here as missing.
+        missing, unexpected = incompatible.missing_keys, incompatible.unexpected_keys
+        if missing or unexpected:
+            raise UserError(
+                f"MODEL.WEIGHTS does not fit this config: {len(missing)} tensors are missing or have another shape, "
+                f"and {len(unexpected)} are unknown, such as {(missing + unexpected)[0]}. The classes, input size or "
+                "architecture differ: use the config.yaml that was saved beside the weights."
+            )
+        self.has_weights, self._runner = True, None
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self._fixed_layers:
+            layer.eval()
+        if mode:
+            self._runner = None
+        return self
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self._runner = None  # it holds a copy of the network on the old device
+        return super()._apply(fn, recurse)

@@ -1,0 +1,116 @@
+"""The one place where a config becomes the plain arguments of the network, its loss and its augmentation."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection
+from typing import Any
+
+from detectron2.config import CfgNode
+
+from ..data.augmentation import FLIP_AXES, RECIPES, Augmentation
+from ..errors import UserError
+from ..hardware import PRECISIONS
+from ..modeling import Architecture, EnhanceSpec, LossSpec, SelectionSpec, StageSpec, TopDownSpec, TrunkSpec
+from ..modeling.backbones import pixel_statistics
+from ..ops.deform_conv import BACKENDS
+from .anchors import HSDAnchorGenerator
+from .settings import get_key
+
+MIN_INPUT_SIDE, MAX_INPUT_SIDE = 64, 4096
+
+CHOICES: dict[str, Collection[Any]] = {
+    "MODEL.META_ARCHITECTURE": ["HSDDetector"],
+    "MODEL.HSD.DEFORM_BACKEND": BACKENDS,
+    "MODEL.HSD.OFFSET_CONVS": [0, 1, 2],
+    "INPUT.FORMAT": ["BGR"],
+    "INPUT.AUGMENTATION": RECIPES,
+    "INPUT.RANDOM_FLIP": FLIP_AXES,
+    "SOLVER.OPTIMIZER": ["SGD", "AdamW"],
+    "SOLVER.LR_SCHEDULER_NAME": ["WarmupMultiStepLR", "WarmupCosineLR", "WarmupLinearLR"],
+    "SOLVER.WARMUP_METHOD": ["linear", "constant"],
+    "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": ["full_model", "norm", "value"],
+    "TEST.PRECISION": PRECISIONS,
+}
+LEAST = {
+    "MODEL.HSD.NUM_CLASSES": 1,
+    "MODEL.HSD.NUM_STAGES": 1,
+    "MODEL.HSD.LTD.CHANNELS": 1,
+    "MODEL.HSD.NEGATIVES_PER_POSITIVE": 0,
+    "DATALOADER.CACHE_GB": 0,
+    "SOLVER.IMS_PER_BATCH": 1,
+    "SOLVER.BASE_LR": 0,
+    "SOLVER.BASE_LR_BATCH": 1,
+    "SOLVER.MAX_ITER": 0,
+    "SOLVER.MINUTES": 0,
+    "SOLVER.CHECKPOINTS_KEPT": 1,
+    "TEST.DETECTIONS_PER_IMAGE": 1,
+}
+
+
+def check_config(cfg: CfgNode) -> None:
+    """Refuse values and combinations that cannot be built."""
+    for key, choices in CHOICES.items():
+        if get_key(cfg, key) not in choices:
+            raise UserError(f"{key} is {get_key(cfg, key)!r} in the config. Choose from {list(choices)}.")
+    for key, least in LEAST.items():
+        if not get_key(cfg, key) >= least:
+            raise UserError(f"{key} is {get_key(cfg, key)} in the config. It must be at least {least}.")
+    hsd, size = cfg.MODEL.HSD, cfg.INPUT.SIZE
+    if len(size) != 2 or not all(isinstance(side, int) and MIN_INPUT_SIDE <= side <= MAX_INPUT_SIDE for side in size):
+        raise UserError(f"INPUT.SIZE is {size}. Give [height, width], each {MIN_INPUT_SIDE} to {MAX_INPUT_SIDE}.")
+    for key in ("BOX_WEIGHTS", "BOX_IOU", "CLASS_IOU"):
+        if len(hsd[key]) < hsd.NUM_STAGES:
+            raise UserError(f"MODEL.HSD.{key} needs an entry for each of the {hsd.NUM_STAGES} stages.")
+    if not 0 <= hsd.FE.BEFORE_STAGE <= hsd.NUM_STAGES or (hsd.FE.BEFORE_STAGE and not hsd.FE.BRANCHES):
+        raise UserError(
+            f"MODEL.HSD.FE.BEFORE_STAGE is {hsd.FE.BEFORE_STAGE}, with MODEL.HSD.NUM_STAGES {hsd.NUM_STAGES} and "
+            f"{len(hsd.FE.BRANCHES)} branches. Name a stage that exists and at least one branch, or set it to 0."
+        )
+
+
+def build_architecture(cfg: CfgNode) -> Architecture:
+    check_config(cfg)
+    hsd = cfg.MODEL.HSD
+    mean, std = pixel_mean_and_std(cfg)
+    return Architecture(
+        input_size=list(cfg.INPUT.SIZE),
+        num_classes=hsd.NUM_CLASSES,
+        pixel_mean=mean,
+        pixel_std=std,
+        anchors_per_cell=HSDAnchorGenerator(cfg).num_anchors,
+        trunk=_spec(TrunkSpec, hsd.TRUNK),
+        top_down=_spec(TopDownSpec, hsd.LTD),
+        lateral=hsd.LATERAL,
+        enhance=_spec(EnhanceSpec, hsd.FE),
+        stages=[StageSpec(list(weights), hsd.OFFSET_CONVS) for weights in hsd.BOX_WEIGHTS[: hsd.NUM_STAGES]],
+        release_sampling=hsd.RELEASE_SAMPLING,
+        reject_threshold=hsd.REJECT_THRESHOLD,
+        selection=SelectionSpec(hsd.SCORE_THRESH_TEST, hsd.NMS_THRESH_TEST, cfg.TEST.DETECTIONS_PER_IMAGE),
+    )
+
+
+def build_loss_specs(cfg: CfgNode) -> list[LossSpec]:
+    hsd = cfg.MODEL.HSD
+    return [
+        LossSpec(hsd.BOX_IOU[stage], hsd.CLASS_IOU[stage], hsd.CLASSIFY_REGRESSED, hsd.NEGATIVES_PER_POSITIVE)
+        for stage in range(hsd.NUM_STAGES)
+    ]
+
+
+def build_augmentation(cfg: CfgNode) -> Augmentation:
+    fill = tuple(pixel_mean_and_std(cfg)[0])
+    return Augmentation(
+        cfg.INPUT.AUGMENTATION, tuple(cfg.INPUT.SIZE), tuple(cfg.INPUT.ZOOM), cfg.INPUT.RANDOM_FLIP, fill
+    )
+
+
+def pixel_mean_and_std(cfg: CfgNode) -> tuple[list[float], list[float]]:
+    """The config's BGR statistics, or the backbone's own where it leaves them empty."""
+    mean, std = pixel_statistics(cfg.MODEL.HSD.TRUNK.NAME)
+    return list(cfg.MODEL.PIXEL_MEAN or mean), list(cfg.MODEL.PIXEL_STD or std)
+
+
+def _spec(kind: Any, node: CfgNode) -> Any:
+    """A spec whose fields are the node's keys in lower case."""
+    return kind(**{field.name: node[field.name.upper()] for field in dataclasses.fields(kind)})

@@ -1,0 +1,47 @@
+"""What this machine is good at."""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+
+import torch
+
+from .errors import UserError
+
+PRECISIONS = ("auto", "float32")
+
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name.partition(":")[0] not in ("cpu", "cuda"):
+        raise UserError(f'The device is "auto", "cpu" or "cuda", not "{name}".')
+    if name.startswith("cuda") and not torch.cuda.is_available():
+        raise UserError(f'The device is set to "{name}", but PyTorch sees no GPU here. Use "auto" or "cpu".')
+    return torch.device(name)
+
+
+def reduced_dtype(device: torch.device) -> torch.dtype:
+    """The 16-bit type that `device` computes natively, or float32 where emulating one would be slower."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def prediction_dtype(precision: str, device: torch.device) -> torch.dtype:
+    if precision not in PRECISIONS:
+        raise UserError(f'The precision is "auto" or "float32", not "{precision}".')
+    # Reduced precision is the default only where its cost in accuracy has been measured.
+    return reduced_dtype(device) if precision == "auto" and device.type == "cpu" else torch.float32
+
+
+def reuse_freed_memory() -> None:
+    """Stop glibc from handing every large tensor back to the kernel, only to fault it in again on the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**29)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**30)

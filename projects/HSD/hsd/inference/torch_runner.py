@@ -1,0 +1,38 @@
+"""The fast prediction path in PyTorch, which evaluation, `DefaultPredictor` and `hsd.load` share."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..hardware import prediction_dtype, reuse_freed_memory
+from ..modeling import Network
+from ..modeling.folding import fold_batch_norm
+
+
+class TorchRunner:
+    """Runs a copy of a network with batch norm folded and its body in the chosen precision."""
+
+    def __init__(self, network: Network, precision: str) -> None:
+        reuse_freed_memory()
+        self.device = network.anchors.device
+        self.batch_size = 16 if self.device.type == "cuda" else 4
+        with torch.inference_mode(False):
+            self.network = copy.deepcopy(network).eval()
+            fold_batch_norm(self.network)
+            self.network.body.to(prediction_dtype(precision, self.device))
+
+    @torch.no_grad()
+    def detect(self, images: Sequence[Tensor], sizes: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor, Tensor]:
+        """`Network.detect` for (3, H, W) images of any sizes, with boxes scaled to `sizes`, as height and width."""
+        warped = torch.cat([self.network.warp(image.unsqueeze(0)) for image in images])
+        return self.network.detect(warped, torch.tensor(sizes, device=self.device))
+
+    def __call__(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        tensors = [torch.from_numpy(np.require(image, requirements="CW")).permute(2, 0, 1) for image in images]
+        boxes, scores, classes = self.detect(tensors, [image.shape[:2] for image in images])
+        return boxes.cpu().numpy(), scores.cpu().numpy(), classes.cpu().numpy()

@@ -1,0 +1,48 @@
+"""The Feature Enhanced (FE) module: local and non-local context for the stage that follows it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .architecture import EnhanceSpec
+from .layers import Block, ConvUnit
+
+
+class Branches(nn.Module):
+    """Parallel blocks, concatenated and fused by a 3x3 convolution."""
+
+    def __init__(self, in_channels: int, channels: int, spec: EnhanceSpec) -> None:
+        super().__init__()
+        branches = [Block(notation, in_channels) for notation in spec.branches]
+        self.branches = nn.ModuleList(branches)
+        self.dropout = nn.Dropout2d(spec.dropout)
+        self.fuse = ConvUnit(sum(branch.out_channels for branch in branches), channels, 3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.fuse(self.dropout(torch.cat([branch(x) for branch in self.branches], dim=1)))
+
+
+class FeatureEnhance(nn.Module):
+    """Maps each level to a new one of the same shape."""
+
+    def __init__(self, channels: Sequence[int], spec: EnhanceSpec) -> None:
+        super().__init__()
+        self.join_next_level = spec.join_next_level
+        self.levels = nn.ModuleList(
+            Branches(own + above * spec.join_next_level, own, spec) for own, above in pairwise(channels)
+        )
+        top = channels[-1]
+        self.levels.append(Branches(top, top, spec) if spec.on_top_level else ConvUnit(top, top, 3))
+
+    def forward(self, levels: list[Tensor]) -> list[Tensor]:
+        if self.join_next_level:
+            levels = [
+                torch.cat([F.interpolate(above, own.shape[2:], mode="bilinear"), own], dim=1)
+                for own, above in pairwise(levels)
+            ] + levels[-1:]
+        return [module(level) for module, level in zip(self.levels, levels, strict=True)]

@@ -1,0 +1,95 @@
+"""The one head: a list of stages, each of which refines the boxes of the one before."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..ops.boxes import decode_boxes
+from .architecture import Architecture
+from .layers import MapShape
+from .stage import ROC
+
+
+class StageOutput(NamedTuple):
+    """Anchors run level by level, row by row, then by shape."""
+
+    references: Tensor  # (B, A, 4): the anchors, or the boxes of the stage before
+    deltas: Tensor  # (B, A, 4)
+    box_weights: Tensor  # (4,)
+    boxes: Tensor  # (B, A, 4): the references moved by the deltas; no gradient
+    logits: Tensor  # (B, A, K + 1) in the last stage and (B, A, 2) before it; background first
+    kept: Tensor  # (B, A): false where an earlier stage rejected the box
+    offsets: list[Tensor | None]  # by level, (B, N * 18, H, W): where the classifier sampled
+
+
+class Head(nn.Module):
+    box_weights: Tensor
+
+    def __init__(self, shapes: Sequence[MapShape], architecture: Architecture) -> None:
+        super().__init__()
+        self.reject_threshold = architecture.reject_threshold
+        self.level_shapes = [
+            (shape.height, shape.width, anchors)
+            for shape, anchors in zip(shapes, architecture.anchors_per_cell, strict=True)
+        ]
+        self.level_anchors = [math.prod(shape) for shape in self.level_shapes]
+        specs = architecture.stages
+        self.register_buffer("box_weights", torch.tensor([spec.box_weights for spec in specs], dtype=torch.float32))
+        self.stages = nn.ModuleList(
+            nn.ModuleList(
+                ROC(
+                    shape.channels,
+                    anchors,
+                    scores=architecture.num_classes + 1 if index == len(specs) - 1 else 2,
+                    offset_convs=spec.offset_convs,
+                    gets_offsets=any(earlier.offset_convs for earlier in specs[:index]),
+                    release_sampling=architecture.release_sampling,
+                )
+                for shape, anchors in zip(shapes, architecture.anchors_per_cell, strict=True)
+            )
+            for index, spec in enumerate(specs)
+        )
+
+    def forward(self, features: list[list[Tensor]], anchors: Tensor, skip_rejected: bool) -> list[StageOutput]:
+        """Run every stage, in float32.
+
+        Args:
+            features: each stage's levels.
+            anchors: (A, 4).
+            skip_rejected: allows meaningless outputs wherever `kept` is false, which saves time.
+        """
+        references = anchors.expand(features[0][0].shape[0], -1, -1)
+        kept = torch.ones_like(references[..., 0], dtype=torch.bool)
+        offsets: list[Tensor | None] = [None] * len(self.level_shapes)
+        outputs: list[StageOutput] = []
+        for stage, levels, box_weights in zip(self.stages, features, self.box_weights.unbind(), strict=True):
+            if outputs:
+                references = outputs[-1].boxes
+                background, foreground = outputs[-1].logits.detach().unbind(-1)
+                kept = kept & (torch.sigmoid(foreground - background) > self.reject_threshold)
+            wanted = self._cells_with(kept) if skip_rejected and outputs else [None] * len(levels)
+            per_level = [
+                roc(level.float(), level_offsets, cells)
+                for roc, level, level_offsets, cells in zip(stage.children(), levels, offsets, wanted, strict=True)
+            ]
+            level_deltas, offsets, level_logits = map(list, zip(*per_level, strict=True))
+            deltas, logits = self._by_anchor(level_deltas), self._by_anchor(level_logits)
+            boxes = decode_boxes(deltas.detach(), references, box_weights)
+            outputs.append(StageOutput(references, deltas, box_weights, boxes, logits, kept, offsets))
+        return outputs
+
+    def _by_anchor(self, levels: Sequence[Tensor]) -> Tensor:
+        """(B, N * O, H, W) for each level to (B, A, O)."""
+        outputs = int(levels[0].shape[1]) // self.level_shapes[0][2]
+        rows = zip(levels, self.level_anchors, strict=True)
+        return torch.cat([level.permute(0, 2, 3, 1).reshape(-1, count, outputs) for level, count in rows], dim=1)
+
+    def _cells_with(self, kept: Tensor) -> Sequence[Tensor | None]:
+        """A (B, A) mask of anchors to each level's (B, H, W) mask of the cells that hold any of them."""
+        levels = zip(kept.split(self.level_anchors, dim=1), self.level_shapes, strict=True)
+        return [mask.reshape(-1, *shape).any(dim=-1) for mask, shape in levels]

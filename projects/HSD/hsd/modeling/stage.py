@@ -1,0 +1,70 @@
+"""One regress-offset-classify (ROC) step on one level."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..ops.deform_conv import TAPS, cap_at_border, deform_conv
+
+HIDDEN_OFFSET_CHANNELS = 12
+
+
+class Predictor(nn.Module):
+    """A 3x3 convolution with O outputs for each of N anchors, which is deformable when it is given offsets."""
+
+    def __init__(self, channels: int, anchors: int, outputs: int, release_sampling: bool) -> None:
+        super().__init__()
+        self.release_sampling = release_sampling
+        self.backend = "auto"
+        in_channels = channels * anchors if release_sampling else channels
+        self.weight = nn.Parameter(torch.randn(anchors * outputs, in_channels, 3, 3) * 0.01)
+        self.bias = None if release_sampling else nn.Parameter(torch.zeros(anchors * outputs))
+
+    def forward(self, features: Tensor, offsets: Tensor | None, wanted: Tensor | None) -> Tensor:
+        """(B, C, H, W) to (B, N * O, H, W); see `deform_conv` for the rest."""
+        if offsets is None:
+            return F.conv2d(features, self.weight, self.bias, padding=1)
+        if self.release_sampling:
+            offsets = cap_at_border(offsets)
+        outputs = deform_conv(features, offsets, self.weight, wanted, self.backend)
+        return outputs if self.bias is None else outputs + self.bias.view(-1, 1, 1)
+
+
+class ROC(nn.Module):
+    """Regresses a box, moves the sampling points to follow it, and classifies what they see.
+
+    With no offset convolutions and no incoming offsets, this is SSD's pair of plain predictors.
+    """
+
+    def __init__(
+        self, channels: int, anchors: int, scores: int, offset_convs: int, gets_offsets: bool, release_sampling: bool
+    ) -> None:
+        super().__init__()
+        self.regress = Predictor(channels, anchors, 4, release_sampling and gets_offsets)
+        self.offset = _offset_layers(anchors, offset_convs) if offset_convs else None
+        self.classify = Predictor(channels, anchors, scores, release_sampling and (gets_offsets or offset_convs > 0))
+
+    def forward(
+        self, features: Tensor, offsets: Tensor | None, wanted: Tensor | None
+    ) -> tuple[Tensor, Tensor | None, Tensor]:
+        """Returns deltas (B, N * 4, H, W), the summed offsets (B, N * 18, H, W) and logits (B, N * scores, H, W)."""
+        deltas = self.regress(features, offsets, wanted)
+        if self.offset is not None:
+            moved = self.offset(deltas.detach())
+            offsets = moved if offsets is None else offsets + moved
+        return deltas, offsets, self.classify(features, offsets, wanted)
+
+
+def _offset_layers(anchors: int, convolutions: int) -> nn.Sequential:
+    """Each anchor's four deltas to its 18 offsets, which start at zero."""
+    layers = nn.Sequential()
+    channels = 4 * anchors
+    for _ in range(convolutions - 1):
+        layers.append(nn.Conv2d(channels, HIDDEN_OFFSET_CHANNELS * anchors, 1, groups=anchors))
+        layers.append(nn.ReLU(inplace=True))
+        channels = HIDDEN_OFFSET_CHANNELS * anchors
+    last = nn.Conv2d(channels, 2 * TAPS * anchors, 1, groups=anchors, bias=False)
+    nn.init.zeros_(last.weight)
+    return layers.append(last)
