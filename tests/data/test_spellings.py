@@ -36,6 +36,12 @@ def test_awkward_names(data, format_name):
     assert_clean(data, labels)
 
 
+def test_a_class_is_one_class_however_its_spaces_and_accents_are_typed(data):
+    data.simple("voc", {f"{n}.jpg": [("été chaud", 1, 1, 9, 9)] for n in range(5)})
+    data.edit("labels/1.xml", "été chaud", "e\u0301te\u0301\u00a0chaud")
+    assert data.load().class_names == ["été chaud"]
+
+
 def test_image_names_match_across_case_and_composition(data, format_name):
     data.simple(format_name, data.labels("é"))
     for path in list(data.root.glob("images/*")):

@@ -6,6 +6,7 @@ import argparse
 import json
 import logging
 import os
+import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,7 +49,8 @@ def run(args: argparse.Namespace) -> None:
     else:
         problems = summarize_problems(dataset.problems, None if args.all else 10) or "No problems found."
         report = "\n\n".join([_counts_table(dataset), _sizes_table(dataset, args.size), problems])
-        print(report.encode(errors="backslashreplace").decode())  # file names need not be valid UTF-8
+        encoding = sys.stdout.encoding or "utf-8"  # which may lack some names' letters
+        print(report.encode(encoding, "backslashreplace").decode(encoding))
     _save_sheet(dataset, sheet)
 
 

@@ -80,7 +80,8 @@ def polygon_bounds(points: Sequence[float]) -> list[float]:
 
 
 def class_name(text: object) -> str:
-    return unicodedata.normalize("NFC", str(text)).strip()
+    """A name in one spelling, however its accents and spaces were typed."""
+    return " ".join(unicodedata.normalize("NFC", str(text)).split())
 
 
 def declared_side(value: object) -> int:
@@ -139,7 +140,7 @@ def folder_readings(
     """Readings of folders that hold one label file an image. `reader(folders, split)` reads one split."""
 
     def label_the_same_images(group: list[str]) -> bool:
-        apart = [folder for folder in group if not _has_own_images(tree, folder)]
+        apart = {folder for folder in group if not _has_own_images(tree, folder)}
         stems = [stem for folder in apart for stem in tree.stems(folder, kind) if stem != "classes"]
         beside = {stem for folder in group if folder not in apart for stem in tree.stems(folder, kind)}
         return len(set(stems)) < len(stems) or not beside.isdisjoint(stems)

@@ -42,8 +42,8 @@ def load_split(data: str | os.PathLike[str], split: str = "val", *, as_written: 
     nothing but a validation or test split is given whole. With `as_written`, boxes are not repaired, no validation
     split is made, and no image is opened unless the format needs its size.
     """
-    readers = discover(data).splits
-    wanted = split_named(split) or split
+    reading = discover(data)
+    readers, wanted = reading.splits, split_named(split) or split
     pool = next((name for name in ("train", UNSPLIT) if name in readers), None)
     sole = next(iter(readers)) if len(readers) == 1 else None
 
@@ -60,11 +60,11 @@ def load_split(data: str | os.PathLike[str], split: str = "val", *, as_written: 
             dataset = _prepare_training(_read({pool: readers[pool]}), str(data))
             dataset.splits = {wanted: dataset.splits[wanted]}
     records = [record for records in dataset.splits.values() for record in records]
-    if not records:
+    if not records and wanted != UNSPLIT:
         choices = ", ".join(name for name in dict.fromkeys([*readers, UNSPLIT]) if name != wanted)
         raise UserError(f"{data} has no images in a split called {split!r}. Choose --split from: {choices}.")
     dataset.splits = {split: [record for record in records if record.path or as_written or wanted != "train"]}
-    if not as_written or any(cast(Entry, record).source.lower().endswith(".txt") for record in records):
+    if not (as_written and records) or reading.format == "YOLO":  # its boxes mean nothing without the images' sizes
         _require_images(dataset, split, str(data))
     return dataset
 

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import UserError
+from .labels import mirror
 from .records import Problem
 from .tree import IMAGE, UNSPLIT, Tree, fold, split_named, split_of, stem_key
 
@@ -39,7 +40,8 @@ def locate_images(
         groups[written].append((index, base, stem_key(base)))
 
     paths: list[str | None] = [None] * len(names)
-    searches = {written: _Search(tree, labels, split, written) for written in groups}
+    bases: list[str] = []
+    searches = {written: _Search(tree, labels, split, written, bases) for written in groups}
     found = {written: searches[written].homes({key for *_, key in groups[written]}, problems) for written in groups}
     named = {home for written, homes in found.items() for home in homes if searches[written].written_parts(home)}
     for written, members in groups.items():
@@ -61,26 +63,35 @@ def closest_name(files: list[str], wanted: str) -> str:
 
 
 class _Search:
-    """The search for the images that one label file or folder places in one written folder."""
+    """The search for the images that one label file or folder places in one written folder.
 
-    def __init__(self, tree: Tree, labels: str, split: str, written: str) -> None:
-        self.tree, self.labels, self.written = tree, labels, written
+    `bases` are the folders that earlier written paths turned out to start from. Trying them first saves a search of
+    every folder for every folder.
+    """
+
+    def __init__(self, tree: Tree, labels: str, split: str, written: str, bases: list[str]) -> None:
+        self.tree, self.labels, self.written, self.bases = tree, labels, written, bases
         self.folder = labels if os.path.isdir(labels) else os.path.dirname(labels)
         self.parts = [fold(part) for part in written.split("/") if part not in ("", ".", "..")]
         self.splits = {split, split_of(self.parts)} - {UNSPLIT, None}
 
     def homes(self, keys: set[str], problems: list[Problem]) -> list[str]:
         """The folders that hold these images, best first, looking outwards from the labels."""
-        exact = os.path.normpath(os.path.join(self.folder, self.written))
-        if self._held(exact, keys):
-            return [exact]
+        mirrors = [mirror(self.folder, "annotations", "images")] if self.folder == self.labels else []
+        for base in [self.folder, *self.bases[:1], *mirrors] if self.written else [self.folder, *mirrors]:
+            exact = os.path.normpath(os.path.join(base, self.written))
+            if self._may_hold(exact, keys):
+                return [exact]
         for top in self.tree.upwards(self.folder):
             folders = self.tree.walk(top) if self.tree.holds(top) else self._neighbours(top)
             fits = {folder: self._fit(folder, top) for folder in folders if self._may_hold(folder, keys)}
             if self.tree.split(self.folder) != UNSPLIT:  # labels kept in a split's folder never reach into another's
                 fits = {folder: fit for folder, fit in fits.items() if fit.same_split >= 0}
             if fits:
-                return self._choose(fits, keys, problems)
+                homes = self._choose(fits, keys, problems)
+                if self.written and homes[0].endswith(os.sep + self.written):
+                    self.bases.append(homes[0].removesuffix(self.written))
+                return homes
         return []
 
     def written_parts(self, folder: str) -> int:
@@ -88,7 +99,8 @@ class _Search:
         return next((count for count, (ours, theirs) in enumerate(pairs) if ours != theirs), len(self.parts))
 
     def _held(self, folder: str, keys: set[str]) -> set[str]:
-        return self.tree.stems(folder, IMAGE).keys() & keys
+        stems = self.tree.stems(folder, IMAGE)
+        return {key for key in keys if key in stems}
 
     def _may_hold(self, folder: str, keys: set[str]) -> bool:
         return not self.tree.stems(folder, IMAGE).keys().isdisjoint(keys)

@@ -27,7 +27,8 @@ class Config:
 
 def configs_in(tree: Tree, folder: str) -> list[str]:
     """The files in a folder that name classes. A `data.yaml` says more than a list of names, so it wins."""
-    yamls = [path for path in tree.files(folder, "yaml") if re.search(rb"\bnames\W?\s*:", read_bytes(path, 1 << 20))]
+    heads = {path: read_bytes(path, 1 << 20).replace(b"\0", b"") for path in tree.files(folder, "yaml")}
+    yamls = [path for path, head in heads.items() if re.search(rb"\bnames\W?\s*:", head)]
     lists = [os.path.join(folder, name) for name in tree.stems(folder, "txt").get("classes", [])]
     return yamls or tree.files(folder, "names") or lists
 
@@ -77,7 +78,7 @@ def _read_yaml(path: str) -> Config:
         # BaseLoader builds only strings, lists and dicts, so that a class called `no` or `007` keeps its name.
         settings = yaml.load(read_text(path), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"{path} is not valid YAML: {error}. Correct it.") from error
+        raise UserError(f"{path} is not valid YAML; correct it. The parser says:\n{error}") from error
     written = settings.get("names") if isinstance(settings, dict) else None
     if isinstance(written, list):
         written = {str(number): name for number, name in enumerate(written)}

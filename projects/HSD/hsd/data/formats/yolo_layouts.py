@@ -160,6 +160,8 @@ def _pairs_from_list(tree: Tree, list_file: str, split: str, problems: list[Prob
         return [place for folder in folders if folder for place in _label_folders(folder)]
 
     lines = list(dict.fromkeys(line.replace("\\", "/") for line in read_lines(list_file)))
+    if not lines:
+        problems.append(Problem("missing split", list_file, "lists no images"))
     for line, image in zip(lines, locate_images(tree, lines, list_file, split, problems), strict=True):
         written, _, name = line.rpartition("/")
         label = _label_of(tree, places(written, os.path.dirname(image or "")), stem_key(name))
