@@ -21,6 +21,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .sampling import bilinear_corners, sum_samples
+
 TAPS = 9
 BACKENDS = ("auto", "weight_first")
 
@@ -52,18 +54,10 @@ def deform_conv(
 
 def weight_first(features: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
     """Make each tap's share of each output with a 1x1 convolution, sample those, and sum the taps."""
-    channels, height, width = map(int, features.shape[1:])
-    groups = _num_groups(features, offsets, weight)
-    outputs = int(weight.shape[0]) // groups
-    by_tap = weight.reshape(groups, outputs, -1, channels, TAPS).permute(0, 2, 4, 1, 3)
-    shares = F.conv2d(features, by_tap.reshape(-1, channels, 1, 1)).reshape(-1, outputs, height, width)
-
-    y, x = sample_positions(offsets).unbind(2)
-    grid = torch.stack([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], dim=-1)
-    samples = F.grid_sample(shares, grid.reshape(-1, height, width, 2), align_corners=False)
-    taps_per_group = _num_anchors(offsets) * TAPS // groups
-    summed = samples.reshape(-1, taps_per_group, outputs * height * width).sum(dim=1)
-    return summed.reshape(-1, groups * outputs, height, width)
+    channels, groups = int(features.shape[1]), _num_groups(features, offsets, weight)
+    by_tap = weight.reshape(groups, int(weight.shape[0]) // groups, -1, channels, TAPS).permute(0, 2, 4, 1, 3)
+    shares = F.conv2d(features, by_tap.reshape(-1, channels, 1, 1))
+    return sum_samples(shares, sample_positions(offsets), groups)
 
 
 def sample_first(features: Tensor, offsets: Tensor, weight: Tensor, wanted: Tensor) -> Tensor:
@@ -74,11 +68,7 @@ def sample_first(features: Tensor, offsets: Tensor, weight: Tensor, wanted: Tens
     # (M, groups, 9, anchors a group, 2): the order of a channels-last weight, which then needs no copy.
     positions = sample_positions(offsets)[image, :, :, row, column].unflatten(1, (groups, -1, TAPS)).transpose(2, 3)
 
-    corners = positions.floor().unsqueeze(-2) + positions.new_tensor([[0, 0], [0, 1], [1, 0], [1, 1]])
-    inside = ((corners >= 0) & (corners < corners.new_tensor([height, width]))).all(dim=-1)
-    nearness = (1 - (corners - positions.unsqueeze(-2)).abs()).prod(dim=-1) * inside
-    y, x = corners.long().unbind(-1)
-    cells = ((image.view(-1, 1, 1, 1, 1) * height + y) * width + x) * inside
+    cells, nearness = bilinear_corners(positions, image, height, width)
     table = features.permute(0, 2, 3, 1).reshape(-1, channels)
     samples = F.embedding_bag(cells.reshape(-1, 4), table, per_sample_weights=nearness.reshape(-1, 4), mode="sum")
 

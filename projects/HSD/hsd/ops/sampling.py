@@ -1,0 +1,87 @@
+"""Bilinear sampling, with zeros outside the map. A position is y, x, and a cell's centre is at its index."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def bilinear_corners(positions: Tensor, image: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
+    """The four cells around each of (M, ..., 2) positions in the (M,) images of a batch.
+
+    Returns:
+        Their (M, ..., 4) indices among the B * H * W cells, and their weights, which are 0 outside the map.
+    """
+    y, x = positions.unsqueeze(-2).unbind(-1)
+    down, right = positions.new_tensor([[0, 0, 1, 1], [0, 1, 0, 1]])
+    top, left = y.detach().floor(), x.detach().floor()
+    rows, columns = top + down, left + right
+    inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+    weights = torch.lerp(1 - down, down, y - top) * torch.lerp(1 - right, right, x - left) * inside
+    first_row = image.view(-1, *[1] * (rows.ndim - 1)) * height
+    return ((first_row + rows.long()) * width + columns.long()) * inside, weights
+
+
+def sum_samples(maps: Tensor, positions: Tensor, groups: int) -> Tensor:
+    """Sample each of T maps at its own positions, and sum each of `groups` runs of consecutive maps.
+
+    Args:
+        maps: (B, T * O, H, W).
+        positions: (B, T, 2, H, W).
+
+    Returns:
+        (B, groups * O, H, W).
+    """
+    if maps.is_cpu and not torch.onnx.is_in_onnx_export():
+        return _SumSamplesOnCpu.apply(maps, positions, groups)
+    return _sum_samples(maps, positions, groups)
+
+
+def _sum_samples(maps: Tensor, positions: Tensor, groups: int) -> Tensor:
+    taps, _, height, width = map(int, positions.shape[1:])
+    outputs = int(maps.shape[1]) // taps
+    y, x = positions.unbind(2)
+    grid = torch.stack([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], dim=-1)
+    by_tap = maps.reshape(-1, outputs, height, width)
+    samples = F.grid_sample(by_tap, grid.reshape(-1, height, width, 2), align_corners=False)
+    summed = samples.reshape(-1, taps // groups, outputs * height * width).sum(dim=1)
+    return summed.reshape(-1, groups * outputs, height, width)
+
+
+class _SumSamplesOnCpu(torch.autograd.Function):
+    """`_sum_samples`, with a backward pass that visits only the outputs that the loss read, which are few."""
+
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor, positions: Tensor, groups: int) -> Tensor:
+        ctx.save_for_backward(maps, positions)
+        ctx.groups = groups
+        # One channels-last image splits into its T maps without a copy; a batch of them does not.
+        return torch.cat(
+            [_sum_samples(*image, groups) for image in zip(maps.split(1), positions.split(1), strict=True)]
+        )
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        maps, positions = ctx.saved_tensors
+        batch, taps, _, height, width = positions.shape
+        by_group = gradient.permute(0, 2, 3, 1).unflatten(-1, (ctx.groups, -1))
+        image, row, column, group = by_group.abs().sum(dim=-1).nonzero(as_tuple=True)
+        read = by_group[image, row, column, group][:, None, None, :]  # (M, 1, 1, O)
+
+        tap = torch.arange(taps).view(ctx.groups, -1)[group]  # (M, T / groups)
+        place = (image[:, None], tap, slice(None), row[:, None], column[:, None])
+        with torch.enable_grad():
+            chosen = positions.detach()[place].requires_grad_()
+            cells, weights = bilinear_corners(chosen, image, height, width)
+        table = maps.permute(0, 2, 3, 1).reshape(-1, read.shape[-1])
+        entries = (cells * taps + tap.unsqueeze(-1)).flatten()
+
+        spread = (weights.detach().unsqueeze(-1) * read).flatten(0, 2)
+        table_gradient = torch.zeros_like(table).index_add_(0, entries, spread)
+        weight_gradient = (table.index_select(0, entries).view(*weights.shape, table.shape[1]) * read).sum(dim=-1)
+        position_gradient = torch.zeros_like(positions)
+        position_gradient[place] = torch.autograd.grad(weights, chosen, weight_gradient)[0]
+        return table_gradient.view(batch, height, width, -1).permute(0, 3, 1, 2), position_gradient, None
