@@ -33,7 +33,7 @@ setup(
         "tqdm",
     ],
     extras_require={
-        "export": ["onnx", "onnxruntime", "onnxscript", "openvino"],
+        "export": ["onnx", "onnxruntime", "openvino"],
         "dev": ["mypy>=2.5,<2.6", "pytest", "ruff>=0.17,<0.18", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["hsd = hsd.cli:main"]},

@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from hsd.data.scenes import write_scenes
+from tiny import train
+
 # Real data and reference outputs are not part of the repository.
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -11,3 +14,28 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the real data sets and reference outputs")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data") / "scenes"
+    write_scenes(folder, {"train": 100, "val": 10}, size=(120, 170), objects=(1, 3), radii=(16, 30))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run(scenes, tmp_path_factory):
+    """The folder of a run that has learnt to find the scenes' objects."""
+    folder = tmp_path_factory.mktemp("runs") / "run"
+    assert train(scenes, folder, {"SOLVER.MAX_ITER": 300, "SOLVER.IMS_PER_BATCH": 8}) == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(run):
+    return run / "model_final.pth"
+
+
+@pytest.fixture(scope="session")
+def pictures(scenes):
+    return sorted((scenes / "val").glob("*.jpg"))

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Detections", "Detector", "HSDDetector", "UserError", "add_hsd_config", "load"]
 
-# The hub's client, which fetches ImageNet weights, reports on its use unless it is told not to.
+# The hub's client, which fetches ImageNet weights, and ONNX Runtime report on their use unless told not to.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Imported on first use: PyTorch takes seconds, and Detectron2 may be absent.
 _HOMES = {

@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+# The least score to report where no validation split has shown a better one.
+DEFAULT_THRESHOLD = 0.3
+
 
 @dataclass(frozen=True, eq=False)
 class Detections:

@@ -9,8 +9,6 @@ import torch
 
 from .errors import UserError
 
-PRECISIONS = ("auto", "float32")
-
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
@@ -33,8 +31,6 @@ def reduced_dtype(device: torch.device) -> torch.dtype:
 
 
 def prediction_dtype(precision: str, device: torch.device) -> torch.dtype:
-    if precision not in PRECISIONS:
-        raise UserError(f'The precision is "auto" or "float32", not "{precision}".')
     # Reduced precision is the default only where its cost in accuracy has been measured.
     return reduced_dtype(device) if precision == "auto" and device.type == "cpu" else torch.float32
 

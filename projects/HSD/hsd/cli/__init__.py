@@ -9,6 +9,8 @@ from __future__ import annotations
 import argparse
 import importlib
 import logging
+import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -19,7 +21,9 @@ COMMANDS = {
     "check": "show what training would use from a labelled folder, and its problems",
     "train": "train a detector",
     "eval": "score a model, or a file of detections, against labels",
-    "predict": "find objects in pictures",
+    "predict": "find objects in pictures, videos or a camera's view",
+    "export": "write one ONNX file to deploy",
+    "benchmark": "time a model on this machine",
     "convert": "turn one of the HSD authors' checkpoints into a model file",
     "cascade": "draw how the cascade arrives at a detection",
     "demo": "train and evaluate on generated scenes",
@@ -52,4 +56,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        return 130
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader, such as `head`, has what it wanted. Python would try to flush again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        print(f"error: {error}. Check the path, its permissions and the free disk space.", file=sys.stderr)
+        return 2

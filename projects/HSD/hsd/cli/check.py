@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output",
         type=Path,
-        help="a folder, or a .jpg or .png file, for the contact sheet (default: output/check, or a "
+        help="a folder, or a .jpg or .png file, for the contact sheet (default: runs/check, or a "
         "temporary folder if that would be among the data)",
     )
     parser.add_argument("--size", type=int, default=320, help="the input size to judge small boxes at (default: 320)")
@@ -107,7 +107,7 @@ def _sizes_table(dataset: Dataset, size: int) -> str:
 
 def _sheet_path(output: Path | None, data: Path, dataset: Dataset) -> Path:
     """Where the contact sheet goes: never among the data, where it would be taken for one of the images."""
-    path = output or Path("output", "check")
+    path = output or Path("runs", "check")
     path = path if path.suffix.lower() in (".jpg", ".jpeg", ".png") else path / SHEET_NAME
     names = {os.path.dirname(record.path) for records in dataset.splits.values() for record in records if record.path}
     data_folders = {data.expanduser().resolve(), *(Path(name).resolve() for name in names)}

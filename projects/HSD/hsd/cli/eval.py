@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_RESULTS_FOLDER = Path("output/results")
+DEFAULT_RESULTS_FOLDER = Path("runs/results")
 STANDARD_PREFIXES = ("coco_", "voc_", "hollywoodheads_")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--model", help="a model file")
+    source.add_argument("--model", help="a model file or an exported one")
     source.add_argument(
         "--detections", metavar="FILE", help="lines from `hsd predict --json`, COCO results, or a COCO file with scores"
     )
@@ -69,9 +69,7 @@ def _load(args: argparse.Namespace) -> Dataset:
     from ..data import load_named, load_split, summarize_problems
 
     if args.data.startswith(STANDARD_PREFIXES) and not Path(args.data).exists():
-        dataset = load_named({"test": [args.data]}, catalog=lambda name: None)
-        if args.detections:
-            logger.warning("A standard name's boxes are repaired. To score them as written, give --data their path.")
+        dataset = load_named({"test": [args.data]}, catalog=lambda name: None, as_written=not args.model)
     else:
         dataset = load_split(args.data, args.split, as_written=not args.model)
     if dataset.problems:

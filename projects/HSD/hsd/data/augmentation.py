@@ -18,6 +18,7 @@ RECIPES = ("ssd", "jitter", "none")
 FLIP_AXES = {"none": None, "horizontal": 0, "vertical": 1}
 
 WHOLE_IMAGE = np.array([0.0, 0.0, 1.0, 1.0])
+AIMED_TILE_SHARE = 0.8
 SSD_MIN_IOUS = (None, 0.1, 0.3, 0.5, 0.7, 0.9, 0.0)
 SSD_MIN_CROP, SSD_MAX_CANVAS, SSD_TRIES = 0.3, 4.0, 50
 
@@ -31,6 +32,7 @@ class Augmentation:
         size: the sample's height and width.
         zoom: the least and greatest magnification of "jitter".
         fill: the BGR colour outside the picture.
+        tile: if not 0, a sample is made from a square of this many pixels in the picture, not from all of it.
     """
 
     recipe: str
@@ -38,25 +40,29 @@ class Augmentation:
     zoom: tuple[float, float] = (0.8, 1.25)
     flip: str = "horizontal"
     fill: tuple[float, ...] = (104, 117, 123)
+    tile: int = 0
 
-    @property
-    def useful_size(self) -> tuple[int, int]:
-        """The height and width beyond which a picture has more detail than any sample shows."""
+    def useful_sizes(self, sizes: np.ndarray) -> np.ndarray:
+        """For pictures of (..., 2) heights and widths, those beyond which they hold more detail than samples show."""
         # The margin keeps a picture that is resampled twice as sharp as one that prediction resamples once.
         factor = 1 / SSD_MIN_CROP if self.recipe == "ssd" else 1.5 * self.zoom[1]
-        return round(self.size[0] * factor), round(self.size[1] * factor)
+        return np.minimum(sizes, (np.array(self.size) * factor / self._tile_shares(sizes)).round().astype(int))
 
     def __call__(
-        self, image: np.ndarray, boxes: np.ndarray, rng: Generator
+        self, image: np.ndarray, boxes: np.ndarray, full_size: np.ndarray, rng: Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Augment an (H, W, 3) BGR image whose (G, 4) boxes run from 0 to 1.
+        """Augment an (H, W, 3) BGR image, shrunk from `full_size`, whose (G, 4) boxes run from 0 to 1.
 
         Returns:
             The sample, the boxes whose centres it shows, in its pixels, and the (G,) mask of those boxes.
         """
+        if self.tile:
+            image, boxes = _random_tile(image, boxes, self._tile_shares(full_size)[::-1], rng)
+        is_in_view = _centres_inside(boxes, WHOLE_IMAGE[None])[0]
+        boxes = boxes.clip(0, 1)
         window = WHOLE_IMAGE
         if self.recipe == "ssd":
-            image, window = _ssd_colours(image, rng), ssd_window(boxes, rng)
+            image, window = _ssd_colours(image, rng), ssd_window(boxes[is_in_view], rng)
         elif self.recipe == "jitter":
             image, window = _relight(image, rng.uniform(0.8, 1.2), rng.uniform(-16, 16)), self._jitter_window(rng)
 
@@ -68,8 +74,11 @@ class Augmentation:
             scale[axis], shift[axis] = -scale[axis], extent[axis] - shift[axis]
 
         corners = np.sort(boxes.reshape(-1, 2, 2) * scale + shift, axis=1).clip(0, extent)
-        shown = _centres_inside(boxes, window[None])[0]
+        shown = is_in_view & _centres_inside(boxes, window[None])[0]
         return self._warp(image, scale, shift), corners.reshape(-1, 4)[shown], shown
+
+    def _tile_shares(self, sizes: np.ndarray) -> np.ndarray:
+        return np.minimum(self.tile / sizes, 1) if self.tile else np.ones(2)
 
     def _warp(self, image: np.ndarray, scale: np.ndarray, shift: np.ndarray) -> np.ndarray:
         per_pixel = scale / image.shape[1::-1]
@@ -82,6 +91,20 @@ class Augmentation:
         sides = 1 / zoom
         centre = 0.5 + rng.uniform(-1, 1, 2) * (np.abs(1 - sides) / 2 + 0.05)
         return np.concatenate([centre - sides / 2, centre + sides / 2])
+
+
+def _random_tile(
+    image: np.ndarray, boxes: np.ndarray, shares: np.ndarray, rng: Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A view of the given shares of the image's width and height, and the boxes in its frame."""
+    # Most tiles of a large picture are empty, and teach little.
+    is_aimed = len(boxes) and rng.random() < AIMED_TILE_SHARE
+    target = rng.choice(boxes).reshape(2, 2).mean(axis=0) if is_aimed else rng.random(2)
+    extent = np.array(image.shape[1::-1])
+    sides = np.maximum((shares * extent).round(), 1)
+    corner = (target * extent - rng.random(2) * sides).clip(0, extent - sides).round()
+    (x1, y1), (x2, y2) = corner.astype(int), (corner + sides).astype(int)
+    return image[y1:y2, x1:x2], ((boxes.reshape(-1, 2, 2) * extent - corner) / sides).reshape(-1, 4)
 
 
 def ssd_window(boxes: np.ndarray, rng: Generator) -> np.ndarray:

@@ -69,13 +69,16 @@ def load_split(data: str | os.PathLike[str], split: str = "val", *, as_written: 
     return dataset
 
 
-def load_named(splits: Mapping[str, Sequence[str]], catalog: Catalog) -> Dataset:
+def load_named(splits: Mapping[str, Sequence[str]], catalog: Catalog, *, as_written: bool = False) -> Dataset:
     """Data sets by name, such as `{"train": ["voc_2007_trainval"], "val": ["voc_2007_test"]}`, with the same checks.
 
     Standard names are read under $DETECTRON2_DATASETS. For any other, `catalog(name)` gives Detectron2's dicts, with
     boxes as x1, y1, x2, y2, and the class names; or None if it does not know the name.
     """
-    dataset = _read({split: [named_reader(name, catalog) for name in names] for split, names in splits.items()})
+    readers = {split: [named_reader(name, catalog) for name in names] for split, names in splits.items()}
+    dataset = _read(readers, as_written)
+    if as_written:
+        return dataset
     origin = " + ".join(name for names in splits.values() for name in names) or "DATASETS"
     if "train" in dataset.splits:
         return _prepare_training(dataset, origin)

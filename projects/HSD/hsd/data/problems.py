@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import difflib
+import os
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from .labels import box_areas
 from .records import Dataset, Problem, Record
 
 FEW_BOXES = 5
 SMALL_BOX_PIXELS = 4
+# Tiles are suggested when the median object has fewer pixels a side than the first, and would give it the second.
+TILING_BELOW_PIXELS, TILED_OBJECT_PIXELS = 8, 16
 
 # Worst first: what makes a score wrong, then what loses data, then what was put right.
 _RANKING = (
@@ -27,6 +31,7 @@ _RANKING = (
     "image without labels",
     "in no split",
     "taken as background",
+    "needs tiles",
     "small boxes",
     "clipped box",
     "duplicate image",
@@ -64,10 +69,10 @@ def class_counts(records: Sequence[Record], class_count: int) -> np.ndarray:
     return np.bincount(classes, minlength=class_count)
 
 
-def relative_box_sizes(records: Sequence[Record]) -> np.ndarray:
-    """(G, 2) the width and height of every box in the records' order, as fractions of its image's."""
+def relative_box_sizes(records: Sequence[Record], tile: int = 0) -> np.ndarray:
+    """(G, 2) the width and height of every box in the records' order, as fractions of its image's, or a tile's."""
     boxes = np.concatenate([np.zeros((0, 4)), *(record.boxes for record in records)])
-    sides = np.array([(record.width, record.height) for record in records]).reshape(-1, 2)
+    sides = np.array([(record.width, record.height) for record in records]).reshape(-1, 2).clip(max=tile or None)
     return (boxes[:, 2:] - boxes[:, :2]) / sides.repeat([len(record.boxes) for record in records], axis=0)
 
 
@@ -96,13 +101,14 @@ def class_problems(dataset: Dataset) -> list[Problem]:
     return problems
 
 
-def small_box_problems(dataset: Dataset, input_size: tuple[int, int]) -> list[Problem]:
+def small_box_problems(dataset: Dataset, input_size: tuple[int, int], tile: int = 0) -> list[Problem]:
     """The training images with boxes too small to learn once they are warped to `input_size` (height, width)."""
     height, width = input_size
     records = dataset.splits.get("train", [])
     owners = np.repeat(np.arange(len(records)), [len(record.boxes) for record in records])
-    is_small = (relative_box_sizes(records) * (width, height)).min(1) < SMALL_BOX_PIXELS
-    return [
+    sides = relative_box_sizes(records, tile) * (width, height)
+    is_small = sides.min(1) < SMALL_BOX_PIXELS
+    return _tiling_advice(records, sides, max(input_size)) + [
         Problem(
             "small boxes",
             source_of(records[owner]),
@@ -111,3 +117,18 @@ def small_box_problems(dataset: Dataset, input_size: tuple[int, int]) -> list[Pr
         )
         for owner, count in zip(*np.unique(owners[is_small], return_counts=True), strict=True)
     ]
+
+
+def _tiling_advice(records: Sequence[Record], sides: np.ndarray, input_side: int) -> list[Problem]:
+    """`sides` are the boxes' (G, 2), in the input's pixels."""
+    if not len(sides) or (typical := np.median(np.sqrt(sides.prod(axis=1)))) >= TILING_BELOW_PIXELS:
+        return []
+    own = np.median(np.sqrt(np.concatenate([box_areas(record.boxes) for record in records])))
+    if own < 2 * typical:  # the pictures have no more detail to give
+        return []
+    tile = max(round(input_side * own / TILED_OBJECT_PIXELS / 32) * 32, input_side)
+    message = (
+        f"a typical object is {own:.0f} pixels wide, and only {typical:.1f} at the input size; "
+        f"train on tiles, with INPUT.TILE {tile} at the end of the command"
+    )
+    return [Problem("needs tiles", os.path.dirname(source_of(records[0])), message)]

@@ -39,7 +39,7 @@ class TrainingSamples:
         self.augmentation = augmentation
         self.seed = seed
         self.paths = np.array([os.fsencode(record.path or "") for record in records])
-        sizes = np.array([(record.height, record.width) for record in records])
+        self.sizes = sizes = np.array([(record.height, record.width) for record in records])
         # A crowd's box is not an object's.
         boxes = [record.boxes[~record.crowd] for record in records]
         counts = [len(image_boxes) for image_boxes in boxes]
@@ -47,7 +47,7 @@ class TrainingSamples:
         self.boxes = np.concatenate(boxes) / np.repeat(sizes[:, [1, 0, 1, 0]], counts, axis=0)
         self.classes = np.concatenate([record.classes[~record.crowd] for record in records])
 
-        self.shrunk_sizes = np.minimum(sizes, augmentation.useful_size)
+        self.shrunk_sizes = augmentation.useful_sizes(sizes)
         self.first_byte = np.cumsum([0, *(self.shrunk_sizes.prod(axis=1) * 3)])
         self.pixels = _shared_bytes(min(cache_bytes, int(self.first_byte[-1])))
         self.is_cached = _shared_bytes(len(records))
@@ -60,7 +60,7 @@ class TrainingSamples:
         index, image = self._first_readable(place)
         labels = slice(*self.first_box[index : index + 2])
         image, boxes, shown = self.augmentation(
-            image, self.boxes[labels], np.random.default_rng([self.seed, 1, number])
+            image, self.boxes[labels], self.sizes[index], np.random.default_rng([self.seed, 1, number])
         )
         return Sample(os.fsdecode(self.paths[index]), image, boxes, self.classes[labels][shown])
 

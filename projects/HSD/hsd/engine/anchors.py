@@ -12,6 +12,7 @@ from detectron2.modeling.anchor_generator import ANCHOR_GENERATOR_REGISTRY, Defa
 from torch import Tensor
 
 from ..errors import UserError
+from .settings import is_list_of_numbers
 
 
 @ANCHOR_GENERATOR_REGISTRY.register()
@@ -33,8 +34,11 @@ class HSDAnchorGenerator(DefaultAnchorGenerator):
         extra_strides = [trunk.STRIDES[-1] * 2 ** (n + 1) for n in range(len(trunk.EXTRA_BLOCKS))]
         strides = anchors.STEPS or [*trunk.STRIDES, *extra_strides]
         for key, lengths in (("SIZES", [len(strides)]), ("ASPECT_RATIOS", [1, len(strides)])):
-            if len(anchors[key]) not in lengths or not all(isinstance(entry, list) and entry for entry in anchors[key]):
-                raise UserError(f"MODEL.ANCHOR_GENERATOR.{key} needs one list for each of the {len(strides)} levels.")
+            are_positive = all(is_list_of_numbers(entry) and min(entry, default=0) > 0 for entry in anchors[key])
+            if len(anchors[key]) not in lengths or not are_positive:
+                raise UserError(
+                    f"MODEL.ANCHOR_GENERATOR.{key} needs a list of positive numbers for each of the {len(strides)} levels."
+                )
         return {
             "sizes": anchors.SIZES,
             "aspect_ratios": anchors.ASPECT_RATIOS,

@@ -6,13 +6,13 @@ import logging
 import math
 import os
 import secrets
-from collections.abc import Sequence
 
 import numpy as np
 import torch
 from detectron2.utils import comm
 
 from ..data import Dataset, Record
+from ..data.problems import relative_box_sizes
 from ..errors import UserError
 from .anchors import HSDAnchorGenerator
 from .settings import Settings
@@ -36,14 +36,12 @@ def fit_to_data(settings: Settings, dataset: Dataset, keep_geometry: bool) -> No
     records = dataset.splits["train"]
     fit_classes(settings, dataset.class_names)
     if settings["MODEL.HSD.FIT_TO_DATA"] and not keep_geometry:
-        sides = np.concatenate([_relative_sides(record) for record in records])
-        _fit_input_size(settings, records, sides)
+        # What the network sees at once: the whole picture, or a tile of it.
+        views = np.array([(record.height, record.width) for record in records]).clip(max=settings["INPUT.TILE"] or None)
+        sides = relative_box_sizes(records, settings["INPUT.TILE"])[:, ::-1]
+        _fit_input_size(settings, views, sides)
         _fit_anchors(settings, sides * settings["INPUT.SIZE"])
-    densest = max(len(record.boxes) for split in ("train", "val") for record in dataset.splits[split])
-    if 2 * densest > settings["TEST.DETECTIONS_PER_IMAGE"] and settings.choose(
-        "TEST.DETECTIONS_PER_IMAGE", 2 * densest
-    ):
-        logger.info("Up to %d detections an image, since one has %d objects.", 2 * densest, densest)
+    _fit_detection_limit(settings, records + dataset.splits["val"])
     _fit_batch(settings, len(records))
     _fit_length(settings, len(records))
     if settings["SEED"] < 0:
@@ -71,20 +69,15 @@ def fit_to_machine(settings: Settings) -> None:
         )
 
 
-def _relative_sides(record: Record) -> np.ndarray:
-    """(G, 2): each object's height and width as shares of the image's."""
-    boxes = record.boxes[~record.crowd]
-    return (boxes[:, [3, 2]] - boxes[:, [1, 0]]) / (record.height, record.width)
-
-
-def _fit_input_size(settings: Settings, records: Sequence[Record], sides: np.ndarray) -> None:
+def _fit_input_size(settings: Settings, views: np.ndarray, sides: np.ndarray) -> None:
+    """From the pictures' (P, 2) heights and widths, and the objects' (G, 2) as shares of them."""
     side = math.sqrt(math.prod(settings["INPUT.SIZE"]))
     small = float(np.quantile(np.sqrt(sides.prod(axis=1)), 0.1)) * side
     scale = float(np.clip(np.clip(small, SMALL_OBJECT, LARGE_OBJECT) / small, *INPUT_SCALES))
     # Enlarging pictures beyond their own size adds cost and no detail.
-    native = float(np.median([math.sqrt(record.height * record.width) for record in records]))
+    native = float(np.median(np.sqrt(views.prod(axis=1))))
     side = min(side * scale, max(native, side * INPUT_SCALES[0]))
-    aspect = float(np.median([record.width / record.height for record in records]).clip(1 / 4, 4))
+    aspect = float(np.median(views[:, 1] / views[:, 0]).clip(1 / 4, 4))
     size = [max(round(side * aspect**power / INPUT_MULTIPLE), 2) * INPUT_MULTIPLE for power in (-0.5, 0.5)]
     if settings.choose("INPUT.SIZE", size):
         logger.info("Input %d high and %d wide, from the pictures' shape and the objects' sizes.", *size)
@@ -109,6 +102,13 @@ def _fit_anchors(settings: Settings, sides: np.ndarray) -> None:
     settings.choose(keys[0], sizes)
     settings.choose(keys[1], ratios)
     logger.info("Anchors from the boxes: sizes %s, height / width %s.", sizes, ratios)
+
+
+def _fit_detection_limit(settings: Settings, records: list[Record]) -> None:
+    densest, key = max(len(record.boxes) for record in records), "TEST.DETECTIONS_PER_IMAGE"
+    # With tiles, the limit applies to each of them.
+    if not settings["INPUT.TILE"] and 2 * densest > settings[key] and settings.choose(key, 2 * densest):
+        logger.info("Up to %d detections an image, since one has %d objects.", 2 * densest, densest)
 
 
 def _fit_batch(settings: Settings, images: int) -> None:

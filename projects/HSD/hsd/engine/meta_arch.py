@@ -12,7 +12,9 @@ from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
 
+from ..detections import Detections
 from ..errors import UserError
+from ..inference import Detector
 from ..inference.model_file import read_checkpoint, refuse_unusable
 from ..inference.torch_runner import TorchRunner
 from ..modeling import LossSpec, Network, Targets, detection_losses
@@ -65,7 +67,7 @@ class HSDDetector(nn.Module):
         self.pretrained = pretrained
         self.precision = precision
         self.has_weights = False
-        self._runner: TorchRunner | None = None
+        self._detector: Detector | None = None
         frozen_stride = 2**freeze_at if freeze_at else 0
         self._fixed_layers = freeze_early_layers(network.body.backbone, network.architecture.input_size, frozen_stride)
         if freeze_norm:
@@ -117,16 +119,21 @@ class HSDDetector(nn.Module):
     def _predict(self, batched_inputs: list[dict[str, Any]]) -> list[dict[str, Instances]]:
         if not self.has_weights:
             raise UserError("The model has no trained weights. Set MODEL.WEIGHTS to a run's model_final.pth.")
-        self._runner = self._runner or TorchRunner(self.network, self.precision)
-        images = [item["image"] for item in batched_inputs]
-        sizes = [
-            (item.get("height", image.shape[1]), item.get("width", image.shape[2]))
-            for item, image in zip(batched_inputs, images, strict=True)
-        ]
-        return [
-            {"instances": Instances(size, pred_boxes=Boxes(boxes), scores=scores, pred_classes=classes)[scores > 0]}
-            for size, boxes, scores, classes in zip(sizes, *self._runner.detect(images, sizes), strict=True)
-        ]
+        if self._detector is None:
+            architecture = self.network.architecture
+            numbers = [str(index) for index in range(architecture.num_classes)]
+            self._detector = Detector(TorchRunner(self.network, self.precision), numbers, tile=architecture.tile)
+        images = [item["image"].permute(1, 2, 0).cpu().numpy() for item in batched_inputs]
+        results = self._detector.detect_batch(images, threshold=0)
+        return [{"instances": self._as_instances(*pair)} for pair in zip(batched_inputs, results, strict=True)]
+
+    def _as_instances(self, item: dict[str, Any], found: Detections) -> Instances:
+        given_height, given_width = item["image"].shape[1:]
+        height, width = item.get("height", given_height), item.get("width", given_width)
+        boxes = Boxes(torch.from_numpy(found.boxes))
+        boxes.scale(width / given_width, height / given_height)
+        scores, classes = torch.from_numpy(found.scores), torch.from_numpy(found.classes)
+        return Instances((height, width), pred_boxes=boxes, scores=scores, pred_classes=classes).to(self.device)
 
     def _after_loading(self, incompatible: Any) -> None:
         # Detectron2's checkpointer drops tensors of the wrong shape, so those show up here as missing.
@@ -137,16 +144,16 @@ class HSDDetector(nn.Module):
                 f"and {len(unexpected)} are unknown, such as {(missing + unexpected)[0]}. The classes, input size or "
                 "architecture differ: use the config.yaml that was saved beside the weights."
             )
-        self.has_weights, self._runner = True, None
+        self.has_weights, self._detector = True, None
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         for layer in self._fixed_layers:
             layer.eval()
         if mode:
-            self._runner = None
+            self._detector = None
         return self
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        self._runner = None  # it holds a copy of the network on the old device
+        self._detector = None  # it holds a copy of the network on the old device
         return super()._apply(fn, recurse)

@@ -7,6 +7,7 @@ import itertools
 import json
 import logging
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -45,6 +46,7 @@ class RunFolder:
     @contextmanager
     def claim(self, resume: bool) -> Iterator[None]:
         """Be the folder's only writer, and log into it. The system lifts the lock however the process ends."""
+        is_new = not self.path.exists()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = (self.path / ".lock").open("w")
@@ -60,8 +62,13 @@ class RunFolder:
             self._refuse_to_overwrite(resume)
             for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
-            with _logging_to(self.path / "log.txt"):
-                yield
+            try:
+                with _logging_to(self.path / "log.txt"):
+                    yield
+            finally:
+                # A run that was refused before its first step leaves nothing behind.
+                if is_new and {path.name for path in self.path.iterdir()} <= {".lock", "log.txt"}:
+                    shutil.rmtree(self.path)
 
     def _refuse_to_overwrite(self, resume: bool) -> None:
         if not resume and any(any(self.path.glob(pattern)) for pattern in RUN_FILES):

@@ -96,6 +96,10 @@ def set_key(cfg: CfgNode, key: str, value: Any, source: str) -> None:
     reduce(CfgNode.__getitem__, parents, cfg)[name] = value
 
 
+def is_list_of_numbers(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(entry, int | float) for entry in value)
+
+
 def flatten(node: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested keys to dotted ones."""
     flat: dict[str, Any] = {}

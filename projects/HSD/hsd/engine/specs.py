@@ -10,12 +10,12 @@ from detectron2.config import CfgNode
 
 from ..data.augmentation import FLIP_AXES, RECIPES, Augmentation
 from ..errors import UserError
-from ..hardware import PRECISIONS
+from ..inference.detector import PRECISIONS
 from ..modeling import Architecture, EnhanceSpec, LossSpec, SelectionSpec, StageSpec, TopDownSpec, TrunkSpec
 from ..modeling.backbones import pixel_statistics
 from ..ops.deform_conv import BACKENDS
 from .anchors import HSDAnchorGenerator
-from .settings import get_key
+from .settings import get_key, is_list_of_numbers
 
 MIN_INPUT_SIDE, MAX_INPUT_SIDE = 64, 4096
 
@@ -59,9 +59,22 @@ def check_config(cfg: CfgNode) -> None:
     hsd, size = cfg.MODEL.HSD, cfg.INPUT.SIZE
     if len(size) != 2 or not all(isinstance(side, int) and MIN_INPUT_SIDE <= side <= MAX_INPUT_SIDE for side in size):
         raise UserError(f"INPUT.SIZE is {size}. Give [height, width], each {MIN_INPUT_SIDE} to {MAX_INPUT_SIDE}.")
+    if cfg.INPUT.TILE and cfg.INPUT.TILE < MIN_INPUT_SIDE:
+        raise UserError(
+            f"INPUT.TILE is {cfg.INPUT.TILE}. Give a side of at least {MIN_INPUT_SIDE} pixels, or 0 for none."
+        )
     for key in ("BOX_WEIGHTS", "BOX_IOU", "CLASS_IOU"):
         if len(hsd[key]) < hsd.NUM_STAGES:
             raise UserError(f"MODEL.HSD.{key} needs an entry for each of the {hsd.NUM_STAGES} stages.")
+    for key, values, lengths in (
+        ("MODEL.HSD.TRUNK.STRIDES", hsd.TRUNK.STRIDES, range(1, 7)),
+        ("MODEL.PIXEL_MEAN", cfg.MODEL.PIXEL_MEAN, [0, 3]),
+        ("MODEL.PIXEL_STD", cfg.MODEL.PIXEL_STD, [0, 3]),
+        ("INPUT.ZOOM", cfg.INPUT.ZOOM, [2]),
+        *(("Each entry of MODEL.HSD.BOX_WEIGHTS", weights, [4]) for weights in hsd.BOX_WEIGHTS),
+    ):
+        if not is_list_of_numbers(values) or len(values) not in lengths:
+            raise UserError(f"{key} is {values}. It must be a list of {' or '.join(map(str, lengths))} numbers.")
     if not 0 <= hsd.FE.BEFORE_STAGE <= hsd.NUM_STAGES or (hsd.FE.BEFORE_STAGE and not hsd.FE.BRANCHES):
         raise UserError(
             f"MODEL.HSD.FE.BEFORE_STAGE is {hsd.FE.BEFORE_STAGE}, with MODEL.HSD.NUM_STAGES {hsd.NUM_STAGES} and "
@@ -75,6 +88,7 @@ def build_architecture(cfg: CfgNode) -> Architecture:
     mean, std = pixel_mean_and_std(cfg)
     return Architecture(
         input_size=list(cfg.INPUT.SIZE),
+        tile=cfg.INPUT.TILE,
         num_classes=hsd.NUM_CLASSES,
         pixel_mean=mean,
         pixel_std=std,
@@ -101,7 +115,12 @@ def build_loss_specs(cfg: CfgNode) -> list[LossSpec]:
 def build_augmentation(cfg: CfgNode) -> Augmentation:
     fill = tuple(pixel_mean_and_std(cfg)[0])
     return Augmentation(
-        cfg.INPUT.AUGMENTATION, tuple(cfg.INPUT.SIZE), tuple(cfg.INPUT.ZOOM), cfg.INPUT.RANDOM_FLIP, fill
+        cfg.INPUT.AUGMENTATION,
+        tuple(cfg.INPUT.SIZE),
+        tuple(cfg.INPUT.ZOOM),
+        cfg.INPUT.RANDOM_FLIP,
+        fill,
+        cfg.INPUT.TILE,
     )
 
 

@@ -16,8 +16,15 @@ from .settings import Settings, flatten
 
 logger = logging.getLogger(__name__)
 
-ARCHITECTURE_KEYS = ("MODEL.HSD.", "MODEL.ANCHOR_GENERATOR.", "MODEL.PIXEL_", "INPUT.SIZE", "TEST.DETECTIONS_PER_IMAGE")
-CLASS_KEYS = ("MODEL.HSD.NUM_CLASSES", "MODEL.HSD.CLASS_NAMES", "TEST.DETECTIONS_PER_IMAGE")
+ARCHITECTURE_KEYS = (
+    "MODEL.HSD.",
+    "MODEL.ANCHOR_GENERATOR.",
+    "MODEL.PIXEL_",
+    "INPUT.SIZE",
+    "INPUT.TILE",
+    "TEST.DETECTIONS_PER_IMAGE",
+)
+DATA_KEYS = ("MODEL.HSD.NUM_CLASSES", "MODEL.HSD.CLASS_NAMES", "INPUT.TILE", "TEST.DETECTIONS_PER_IMAGE")
 FITTED_KEYS = ("INPUT.SIZE", "MODEL.ANCHOR_GENERATOR.SIZES", "MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS")
 
 
@@ -28,7 +35,7 @@ def package(cfg: CfgNode, network: Network) -> ModelFile:
 
 def adopt_settings(settings: Settings, stored: ModelFile) -> None:
     """Take from a model what its training took from its data; or all of its architecture, if no config was named."""
-    from_data = CLASS_KEYS + (FITTED_KEYS if settings["MODEL.HSD.FIT_TO_DATA"] else ())
+    from_data = DATA_KEYS + (FITTED_KEYS if settings["MODEL.HSD.FIT_TO_DATA"] else ())
     for key, value in stored.settings.items():
         if settings.name is None or key in from_data:
             settings.choose(key, value)

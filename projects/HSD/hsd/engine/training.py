@@ -100,7 +100,7 @@ def _start(settings: Settings) -> tuple[Dataset, HSDDetector]:
     logger.info("Images: %s. Classes: %d.", counts, len(dataset.class_names))
     fit_to_data(settings, dataset, keep_geometry=stored is not None)
     fit_to_machine(settings)
-    if problems := dataset.problems + small_box_problems(dataset, tuple(cfg.INPUT.SIZE)):
+    if problems := dataset.problems + small_box_problems(dataset, tuple(cfg.INPUT.SIZE), cfg.INPUT.TILE):
         logger.warning("%s", summarize_problems(problems))
 
     torch.manual_seed(cfg.SEED)

@@ -28,5 +28,7 @@ def detect_together(
     # Shares are whole batches, so that the result does not depend on the number of processes.
     share = math.ceil(len(records) / processes / runner.batch_size) * runner.batch_size
     start = comm.get_rank() * share
-    shares = comm.gather(Detector(runner, class_names).detect_records(records[start : start + share]))
+    shares = comm.gather(
+        Detector(runner, class_names, tile=network.architecture.tile).detect_records(records[start : start + share])
+    )
     return [found for part in shares for found in part]

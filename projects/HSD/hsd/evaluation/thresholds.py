@@ -7,12 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data.records import Dataset
-from ..detections import Detections
+from ..detections import DEFAULT_THRESHOLD, Detections
 from .alignment import align, detector_classes
 from .matching import Matches, Ranking, match
 
 MIN_OBJECTS = 10  # with fewer, a class's best F1 is mostly chance
-THRESHOLD_WITHOUT_EVIDENCE = 0.3
 
 
 def choose_thresholds(dataset: Dataset, split: str, detections: Sequence[Detections]) -> list[float]:
@@ -36,7 +35,7 @@ def best_thresholds(matches: Matches, class_count: int) -> list[float]:
 def _best_cut(ranking: Ranking) -> float:
     """Midway between the last score kept and the next, so that rounding on another device changes nothing."""
     if not ranking.hits.any():
-        return THRESHOLD_WITHOUT_EVIDENCE
+        return DEFAULT_THRESHOLD
     scores = ranking.scores
     following = np.append(scores[1:], 0.0)
     f1 = 2 * ranking.hits.cumsum() / (np.arange(1, len(scores) + 1) + ranking.objects)

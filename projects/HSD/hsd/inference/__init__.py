@@ -1,25 +1,37 @@
-"""Using a trained model. Nothing here needs Detectron2."""
+"""Using a trained model. Nothing here needs Detectron2, and an exported file does not need PyTorch either."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
-from .detector import Detector
+from ..errors import UserError
+from .detector import PRECISIONS, Detector
 
 __all__ = ["Detector", "load"]
 
 
-def load(path: str | Path, precision: str = "auto", device: str = "auto") -> Detector:
-    """Open a model file for prediction.
+def load(path: str | Path, precision: str = "auto", *, device: str = "auto", runtime: str = "auto") -> Detector:
+    """Open a model file, or a file from `hsd export`, for prediction.
 
     Args:
         precision: "auto" uses bfloat16 on CPUs that compute it natively; "float32" never does.
-        device: "auto", "cpu", "cuda" or "cuda:N".
+        device: for a model file: "auto", "cpu", "cuda" or "cuda:N".
+        runtime: for an exported file: "openvino", "onnxruntime", or of those installed the one that runs fastest
+            ("auto") or starts fastest ("quick-start").
     """
+    if precision not in PRECISIONS:
+        raise UserError(f'The precision is "auto" or "float32", not "{precision}".')
+    if Path(path).suffix.lower() == ".onnx":
+        from .onnx_runners import open_exported
+
+        exported = open_exported(Path(path), precision, runtime)
+        about = exported.metadata
+        return Detector(exported, about["names"], about["thresholds"], **about["tiling"] or {})
+
     from ..hardware import choose_device
     from .model_file import read_model_file
     from .torch_runner import TorchRunner
 
     model = read_model_file(Path(path))
     runner = TorchRunner(model.build_network().to(choose_device(device)), precision)
-    return Detector(runner, model.class_names, model.thresholds)
+    return Detector(runner, model.class_names, model.thresholds, model.architecture.tile)

@@ -13,15 +13,15 @@ import numpy as np
 from tqdm import tqdm
 
 from ..data import Record, read_image
-from ..detections import Detections
+from ..detections import DEFAULT_THRESHOLD, Detections
 from ..errors import UserError
+from .tiling import cut_tiles, merge_tiles
+
+PRECISIONS = ("auto", "float32")
 
 Picture = str | os.PathLike[str] | np.ndarray
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-# For a model that has no thresholds of its own, chosen on a validation split.
-DEFAULT_THRESHOLD = 0.3
 
 
 class Runner(Protocol):
@@ -39,9 +39,13 @@ class Detector:
     Attributes:
         class_names: what `Detections.classes` index.
         thresholds: the default least score for each class, or None if the model has none of its own.
+        tile: the side, in a picture's own pixels, of the tiles that it is cut into; 0 for none.
     """
 
-    def __init__(self, runner: Runner, class_names: Sequence[str], thresholds: Sequence[float] | None = None) -> None:
+    def __init__(
+        self, runner: Runner, class_names: Sequence[str], thresholds: Sequence[float] | None = None, tile: int = 0
+    ) -> None:
+        self.tile = tile
         self.runner = runner
         self.class_names = list(class_names)
         self.thresholds = None if thresholds is None else list(thresholds)
@@ -61,13 +65,19 @@ class Detector:
         """
         if isinstance(pictures, list | tuple):
             return list(self.stream(pictures, threshold))
-        return self._detect([_as_image(pictures)], threshold)[0]
+        return self.detect_batch([_as_image(pictures)], threshold)[0]
 
     def stream(self, pictures: Iterable[Picture], threshold: float | None = None) -> Iterator[Detections]:
         """Detect in any number of pictures, in constant memory. Decoding overlaps with the network."""
         images = read_ahead(_as_image, pictures, self.runner.batch_size)
-        while batch := list(islice(images, self.runner.batch_size)):
-            yield from self._detect(batch, threshold)
+        return (found for _, found in self.stream_items(images, lambda image: image, threshold))
+
+    def stream_items(
+        self, items: Iterator[Item], image_of: Callable[[Item], np.ndarray], threshold: float | None = None
+    ) -> Iterator[tuple[Item, Detections]]:
+        """Pair anything that holds a decoded image with its detections."""
+        while batch := list(islice(items, self.runner.batch_size)):
+            yield from zip(batch, self.detect_batch([image_of(item) for item in batch], threshold), strict=True)
 
     def detect_records(self, records: Sequence[Record]) -> list[Detections]:
         """Every detection, however weak, for evaluation. A record without an image gets none."""
@@ -76,13 +86,23 @@ class Detector:
         nothing = Detections(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, int), self.class_names)
         return [nothing if record.path is None else next(found) for record in records]
 
-    def _detect(self, images: Sequence[np.ndarray], threshold: float | None) -> list[Detections]:
+    def detect_batch(self, images: Sequence[np.ndarray], threshold: float | None) -> list[Detections]:
+        """Detect in (H, W, 3) BGR arrays from 0 to 255, of any type, all at once."""
         if threshold is not None and not 0 <= threshold <= 1:
             raise UserError(f"A threshold is a score from 0 to 1, not {threshold}.")
         chosen = (self.thresholds or DEFAULT_THRESHOLD) if threshold is None else threshold
         least = np.broadcast_to(chosen, len(self.class_names))
+        results = map(self._detect_in_tiles, images) if self.tile else self._run(images)
+        return [found[found.scores >= least[found.classes]] for found in results]
+
+    def _detect_in_tiles(self, image: np.ndarray) -> Detections:
+        tiles, size = cut_tiles(image, self.tile), self.runner.batch_size
+        batches = ([tile.image for tile in tiles[start : start + size]] for start in range(0, len(tiles), size))
+        return merge_tiles(tiles, [found for batch in batches for found in self._run(batch)])
+
+    def _run(self, images: Sequence[np.ndarray]) -> list[Detections]:
         return [
-            Detections(boxes, scores, classes, self.class_names)[(scores > 0) & (scores >= least[classes])]
+            Detections(boxes, scores, classes, self.class_names)[scores > 0]
             for boxes, scores, classes in zip(*self.runner(images), strict=True)
         ]
 

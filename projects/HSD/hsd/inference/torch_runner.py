@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..hardware import prediction_dtype, reuse_freed_memory
 from ..modeling import Network
@@ -27,12 +26,9 @@ class TorchRunner:
             self.network.body.to(prediction_dtype(precision, self.device))
 
     @torch.no_grad()
-    def detect(self, images: Sequence[Tensor], sizes: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor, Tensor]:
-        """`Network.detect` for (3, H, W) images of any sizes, with boxes scaled to `sizes`, as height and width."""
-        warped = torch.cat([self.network.warp(image.unsqueeze(0)) for image in images])
-        return self.network.detect(warped, torch.tensor(sizes, device=self.device))
-
     def __call__(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        tensors = [torch.from_numpy(np.require(image, requirements="CW")).permute(2, 0, 1) for image in images]
-        boxes, scores, classes = self.detect(tensors, [image.shape[:2] for image in images])
+        tensors = (torch.from_numpy(np.require(image, requirements="CW")).permute(2, 0, 1) for image in images)
+        warped = torch.cat([self.network.warp(tensor.unsqueeze(0)) for tensor in tensors])
+        sizes = torch.tensor([image.shape[:2] for image in images], device=self.device)
+        boxes, scores, classes = self.network.detect(warped, sizes)
         return boxes.cpu().numpy(), scores.cpu().numpy(), classes.cpu().numpy()

@@ -50,6 +50,7 @@ class SelectionSpec:
 @dataclass(frozen=True)
 class Architecture:
     input_size: list[int]  # height, width
+    tile: int  # the side of the tiles that pictures are cut into before they get here; 0 for none
     num_classes: int
     pixel_mean: list[float]  # BGR
     pixel_std: list[float]

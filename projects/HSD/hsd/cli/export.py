@@ -1,0 +1,32 @@
+"""`hsd export`."""
+
+from __future__ import annotations
+
+import argparse
+from importlib.util import find_spec
+from pathlib import Path
+
+from ..errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", type=Path, required=True, help="a model file")
+    parser.add_argument("--output", type=Path, required=True, metavar="FILE.onnx")
+    parser.add_argument("--data", help="a labelled folder: the export's AP is compared with the model's on it")
+    parser.add_argument("--int8", action="store_true", help="quantise, calibrated on --data")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.output.suffix.lower() != ".onnx":
+        raise UserError(f"--output is {args.output}. Give a name that ends in .onnx.")
+    if args.int8 and not args.data:
+        raise UserError("--int8 is calibrated on your pictures. Give their folder as --data.")
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        raise UserError("Exporting needs two more packages: pip install onnx onnxruntime")
+
+    from ..data import load_dataset
+    from ..inference.export import export
+    from ..inference.model_file import read_model_file
+
+    export(read_model_file(args.model), args.output, load_dataset(args.data) if args.data else None, args.int8)
+    print(f"Wrote {args.output} ({args.output.stat().st_size / 1e6:.1f} MB).")

@@ -1,0 +1,92 @@
+"""`hsd predict`."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..inference.writers import Writer
+
+logger = logging.getLogger(__name__)
+
+FORMATS = ("drawn", "jsonl", "csv", "coco", "voc", "yolo")
+DEFAULT_FORMATS = ["drawn", "jsonl"]
+# Below this many pictures, the time that a runtime takes to start matters more than its speed.
+FEW_PICTURES = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "sources", nargs="+", metavar="SOURCE", help="pictures, videos, folders, globs or a camera index"
+    )
+    parser.add_argument("--model", required=True, help="a model file or an exported one")
+    parser.add_argument("--output", type=Path, metavar="DIR", help="default: a new folder under runs/")
+    parser.add_argument("--format", type=_formats, help=f"any of {','.join(FORMATS)} (default: drawn,jsonl)")
+    parser.add_argument("--threshold", type=float, metavar="T", help="the least score (default: the model's own)")
+    parser.add_argument("--precision", choices=["auto", "float32"], default="auto", help="of the model's arithmetic")
+    parser.add_argument("--json", action="store_true", help="print a line an image; alone, it writes no files")
+
+
+def run(args: argparse.Namespace) -> int:
+    # OpenCV and FFmpeg would each describe a bad video in their own words.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    from tqdm import tqdm
+
+    from ..inference import load
+    from ..inference.sources import find_sources, is_video, read_frames
+    from ..inference.writers import FreeNames, JsonLinesWriter
+
+    complaints: list[str] = []
+
+    def complain(message: str) -> None:
+        complaints.append(message)
+        tqdm.write(f"error: {message}", sys.stderr)
+
+    sources = find_sources(args.sources, args.output or Path("runs"), complain)
+    if not sources:
+        return 2
+    count = None if any(map(is_video, sources)) else len(sources)
+    detector = load(args.model, args.precision, runtime="quick-start" if count and count < FEW_PICTURES else "auto")
+    formats = args.format or (DEFAULT_FORMATS if args.output or not args.json else [])
+    folder = args.output or (FreeNames(Path("runs")).take("predictions") if formats else None)
+
+    results = detector.stream_items(read_frames(sources, complain), lambda frame: frame.image, args.threshold)
+    with ExitStack() as stack:
+        writers = [stack.enter_context(closing(_open(kind, folder, detector.class_names, stack))) for kind in formats]
+        writers += [JsonLinesWriter(sys.stdout)] * args.json
+        for frame, found in tqdm(results, total=count, unit="image", disable=None, leave=False):
+            for writer in writers:
+                writer.write(frame, found)
+    if folder:
+        logger.info("The results are in %s.", folder)
+    return 2 if complaints else 0
+
+
+def _formats(text: str) -> list[str]:
+    formats = list(dict.fromkeys(text.split(",")))
+    if unknown := set(formats) - set(FORMATS):
+        raise argparse.ArgumentTypeError(f"{min(unknown)} is not one of {', '.join(FORMATS)}")
+    return formats
+
+
+def _open(kind: str, folder: Path, class_names: Sequence[str], stack: ExitStack) -> Writer:
+    from ..inference.writers import CsvWriter, DrawnWriter, FreeNames, JsonLinesWriter
+
+    if kind == "drawn":
+        return DrawnWriter(folder)
+    if kind in ("jsonl", "csv"):
+        path = FreeNames(folder).take("detections", f".{kind}")
+        # Excel needs the byte-order mark to read a CSV file as UTF-8.
+        stream = path.open("w", encoding="utf-8-sig" if kind == "csv" else "utf-8", errors="replace", newline="")
+        return (CsvWriter if kind == "csv" else JsonLinesWriter)(stack.enter_context(stream))
+    from ..inference.label_writers import LABEL_WRITERS
+
+    return LABEL_WRITERS[kind](FreeNames(folder).take(kind), class_names)

@@ -1,0 +1,107 @@
+"""Exported files in ONNX Runtime and OpenVINO. Neither PyTorch nor Detectron2 is imported."""
+
+from __future__ import annotations
+
+import json
+import platform
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import UserError
+
+EXPORT_VERSION = 1
+VERSION_KEY = "hsd_export_version"
+METADATA_KEYS = (VERSION_KEY, "names", "thresholds", "tiling")
+
+
+class OnnxRunner:
+    """One image at a time: a batch must share one size, and gains little on a CPU.
+
+    Attributes:
+        metadata: the file's own, decoded.
+    """
+
+    batch_size = 1
+    metadata: dict[str, Any]
+
+    def __init__(self, model: Path | bytes, precision: str) -> None:
+        raise NotImplementedError
+
+    def run(self, batch: np.ndarray) -> Sequence[np.ndarray]:
+        """Every output of the graph for a (1, H, W, 3) image."""
+        raise NotImplementedError
+
+    def __call__(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        results = [self.run(np.ascontiguousarray(image)[None])[:3] for image in images]
+        boxes, scores, classes = map(np.concatenate, zip(*results, strict=True))
+        return boxes, scores, classes
+
+
+class OnnxRuntimeRunner(OnnxRunner):
+    def __init__(self, model: Path | bytes, precision: str) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        # Its default list can hold a provider that calls a cloud service.
+        local = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
+        self.session = onnxruntime.InferenceSession(model, options, providers=local)
+        self.metadata = _decode(self.session.get_modelmeta().custom_metadata_map)
+
+    def run(self, batch: np.ndarray) -> Sequence[np.ndarray]:
+        return self.session.run(None, {"image": batch})
+
+
+class OpenVinoRunner(OnnxRunner):
+    def __init__(self, model: Path | bytes, precision: str) -> None:
+        # Importing OpenVINO reports the import to Intel, unless its telemetry package seems to be absent.
+        sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+        import openvino
+
+        core = openvino.Core()
+        graph = core.read_model(model)
+        stored = graph.get_rt_info()["framework"]
+        self.metadata = _decode({key: stored[key].astype(str) for key in METADATA_KEYS})
+        graph.reshape([1, -1, -1, 3])
+        options = {"INFERENCE_PRECISION_HINT": "f32"} if precision == "float32" else {}
+        self.request = core.compile_model(graph, "CPU", options).create_infer_request()
+
+    def run(self, batch: np.ndarray) -> Sequence[np.ndarray]:
+        return self.request.infer(batch, share_inputs=batch.flags.writeable).to_tuple()
+
+
+RUNNERS: dict[str, type[OnnxRunner]] = {"openvino": OpenVinoRunner, "onnxruntime": OnnxRuntimeRunner}
+
+
+def installed_runtimes() -> list[str]:
+    """The fastest first."""
+    names = [name for name in RUNNERS if find_spec(name)]
+    if not names:
+        raise UserError("An ONNX file needs a runtime: pip install onnxruntime, and openvino for speed on x86.")
+    return names if platform.machine() in ("x86_64", "AMD64") else names[::-1]
+
+
+def open_exported(path: Path, precision: str, runtime: str) -> OnnxRunner:
+    installed = installed_runtimes()
+    name = {"auto": installed[0], "quick-start": min(installed, key="onnxruntime".__ne__)}.get(runtime, runtime)
+    if name not in installed:
+        raise UserError(f'The runtime "{runtime}" is not installed. Choose from: auto, {", ".join(installed)}.')
+    if not path.is_file():
+        raise UserError(f"{path} is not a file. Give the path of one that `hsd export` wrote.")
+    try:
+        runner = RUNNERS[name](path, precision)
+    except Exception as error:  # each runtime has error types of its own
+        raise UserError(f"{path} is cut short, or was not written by `hsd export`. Export the model again.") from error
+    if runner.metadata[VERSION_KEY] > EXPORT_VERSION:
+        raise UserError(f"{path} was exported by a newer HSD, in version {runner.metadata[VERSION_KEY]}. Upgrade HSD.")
+    return runner
+
+
+def _decode(metadata: Mapping[str, str]) -> dict[str, Any]:
+    return {key: json.loads(metadata[key]) for key in METADATA_KEYS}

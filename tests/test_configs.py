@@ -1,0 +1,133 @@
+"""Every shipped config, and how configs are read."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from detectron2.config import get_cfg
+from detectron2.modeling import build_model
+from detectron2.structures import Boxes, Instances
+
+import hsd
+from hsd.engine.meta_arch import build_network
+from hsd.engine.settings import SHIPPED, flatten, load_settings
+from hsd.engine.stored_models import package
+from hsd.inference.export import export
+from tiny import train
+
+CONFIGS = sorted(str(path.relative_to(SHIPPED).with_suffix("")) for path in SHIPPED.rglob("*.yaml"))
+CONFIGS = [name for name in CONFIGS if not name.startswith("base/")]
+
+
+def objects_on_every_level(network):
+    starts = itertools.accumulate([0, *network.head.level_anchors[:-1]])
+    boxes = network.anchors[list(starts)] + torch.tensor([1.0, 0, 2, 1])
+    image = torch.rand(3, *network.architecture.input_size) * 255
+    classes = torch.zeros(len(boxes), dtype=torch.int64)
+    return [{"image": image, "instances": Instances(image.shape[1:], gt_boxes=Boxes(boxes), gt_classes=classes)}]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_config_builds_trains_saves_loads_predicts_and_exports(name, tmp_path):
+    torch.manual_seed(0)
+    cfg = load_settings(name, ["MODEL.HSD.TRUNK.PRETRAINED", False, "MODEL.DEVICE", "cpu"]).cfg
+    cfg.MODEL.HSD.CLASS_NAMES = [f"class {index}" for index in range(cfg.MODEL.HSD.NUM_CLASSES)]
+    if not cfg.MODEL.ANCHOR_GENERATOR.STEPS:  # SSD's unpadded levels need their own size
+        cfg.INPUT.SIZE = [128, 192]
+    model = build_model(cfg)
+    waiting = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
+    optimizer = torch.optim.SGD(waiting.values(), lr=1e-4)
+    # A layer behind one that starts at zero gets its first gradient a step later.
+    for _ in range(4):
+        optimizer.zero_grad()
+        sum(model(objects_on_every_level(model.network)).values()).backward()
+        optimizer.step()
+        waiting = {name: parameter for name, parameter in waiting.items() if not parameter.grad.any()}
+        if not waiting:
+            break
+    assert not list(waiting)
+
+    stored = package(cfg, model.network)
+    stored.save(tmp_path / "model.pth")
+    image = np.random.default_rng(0).integers(0, 256, (90, 130, 3), np.uint8)
+    found = hsd.load(tmp_path / "model.pth", "float32", device="cpu")(image, threshold=0)
+    assert len(found) and np.isfinite(found.boxes).all() and (found.boxes <= [130, 90, 130, 90]).all()
+    (tmp_path / "model.pth").unlink()
+    # Recipes for other data sets repeat an architecture from the top folder.
+    if not name.startswith(("voc", "coco", "hollywoodheads")) and "iou" not in name:
+        export(stored, tmp_path / "model.onnx")  # which compares the file's boxes with the model's
+        (tmp_path / "model.onnx").unlink()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("SSD-VGG16-300", 8732), ("SSD-VGG16-512", 24564), ("HSD-VGG16-320", 6375), ("HSD-VGG16-512", 16320)],
+)
+def test_anchor_counts(name, count):
+    assert len(build_network(load_settings(name).cfg).anchors) == count
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_detectron2_reads_a_config_as_we_do(name):
+    cfg = get_cfg()
+    hsd.add_hsd_config(cfg)
+    cfg.merge_from_file(str(SHIPPED / f"{name}.yaml"))
+    assert flatten(cfg) == flatten(load_settings(name).cfg)
+
+
+def test_values_are_taken_as_people_type_them(tmp_path):
+    (tmp_path / "mine.yaml").write_bytes(b"\xef\xbb\xbf_BASE_: HSD-N\r\nSOLVER:\r\n  BASE_LR: 1\r\n  GAMMA: 1e-2\r\n")
+    settings = load_settings(tmp_path / "mine.yaml", ["OUTPUT_DIR", "2024", "SOLVER.NESTEROV", "true"])
+    keys = ["SOLVER.BASE_LR", "SOLVER.GAMMA", "OUTPUT_DIR", "SOLVER.NESTEROV"]
+    assert [settings[key] for key in keys] == [1.0, 0.01, "2024", True]
+    assert settings.explicit == set(keys)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("SEED: !!python/object/apply:os.mkdir [{marker}]", "plain YAML"),
+        ("_BASE_: mine.yaml", "its own _BASE_"),
+        ("a: &a [1, 2]\nb: &b [*a, *a]\nc: [*b, *b]", "alias"),
+        ("[" * 5000, "plain YAML"),
+        ("SOLVER:\n  MAX_ITERS: 5", "Did you mean SOLVER.MAX_ITER"),
+        ("SOLVER:\n  MAX_ITER: many", "such as"),
+        ("", "not a config"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_bad_config_files_are_refused(text, cause, tmp_path):
+    (tmp_path / "mine.yaml").write_text(text.format(marker=tmp_path / "executed"))
+    with pytest.raises(hsd.UserError, match=cause) as refusal:
+        load_settings(tmp_path / "mine.yaml")
+    assert "mine.yaml" in str(refusal.value) and not (tmp_path / "executed").exists()
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        ("MODEL.HSD.NUM_CLASSES", 80, "the data has 5 classes"),
+        ("MODEL.HSD.NUM_STAGES", 1, "FE.BEFORE_STAGE"),
+        ("MODEL.HSD.NUM_STAGES", 3, "each of the 3 stages"),
+        ("MODEL.HSD.LATERAL", "3x5 64", "cannot be built"),
+        ("MODEL.HSD.LTD.VARIANT", "d", "variants a, b and c"),
+        ("MODEL.HSD.TRUNK.NAME", "resnet19", "timm has no model"),
+        ("MODEL.HSD.TRUNK.NAME", "hf-hub:someone/model", "timm has no model"),
+        ("MODEL.HSD.TRUNK.STRIDES", [], "STRIDES"),
+        ("MODEL.HSD.BOX_WEIGHTS", [[1, 1], [1, 1]], "BOX_WEIGHTS"),
+        ("MODEL.ANCHOR_GENERATOR.SIZES", [[10], [20]], "each of the 4 levels"),
+        ("MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS", [[0]], "positive numbers"),
+        ("MODEL.PIXEL_MEAN", [1], "PIXEL_MEAN"),
+        ("INPUT.SIZE", [8, 8], "INPUT.SIZE"),
+        ("INPUT.ZOOM", [1], "ZOOM"),
+        ("SOLVER.MAX_ITER", 0, "no end"),
+        ("SOLVER.OPTIMIZER", "Lion", "Choose from"),
+    ],
+)
+def test_what_cannot_be_built_is_refused(key, value, cause, scenes, tmp_path, capsys):
+    assert train(scenes, tmp_path, {key: value}) == 2
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "config.yaml").exists()

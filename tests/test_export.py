@@ -1,0 +1,107 @@
+"""The ONNX file's contract, in bare runtimes and through the product."""
+
+import json
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import hsd
+from hsd.cli import main
+from hsd.inference import export, onnx_graph
+
+
+def run_export(model, path, *words):
+    return main(["export", "--model", str(model), "--output", str(path), *map(str, words)])
+
+
+@pytest.fixture(scope="module")
+def exported(model, scenes, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "model.onnx"
+    assert run_export(model, path, "--data", scenes) == 0
+    return path
+
+
+def test_the_file_is_standard_and_describes_itself(exported, model):
+    graph = onnx.load(exported)
+    onnx.checker.check_model(graph, full_check=True)
+    assert {node.domain for node in graph.graph.node} == {""}
+    metadata, detector = {entry.key: json.loads(entry.value) for entry in graph.metadata_props}, hsd.load(model)
+    assert (metadata["names"], metadata["thresholds"]) == (detector.class_names, detector.thresholds)
+
+
+@pytest.mark.parametrize("size", [(170, 120), (61, 203)])
+def test_bare_onnx_runtime_takes_any_batch_and_size(exported, model, pictures, size):
+    images = [cv2.resize(cv2.imread(str(path)), size) for path in pictures[:2]] + [np.zeros((*size[::-1], 3), np.uint8)]
+    session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
+    assert [output.name for output in session.get_outputs()] == ["boxes", "scores", "classes"]
+    outputs = session.run(None, {"image": np.stack(images)})
+    for boxes, scores, classes, expected in zip(*outputs, hsd.load(model, "float32")(images, 0), strict=True):
+        assert len(scores) == 200 and classes[scores > 0].tolist() == expected.classes.tolist()
+        np.testing.assert_allclose(boxes[scores > 0], expected.boxes, atol=0.02)
+        np.testing.assert_allclose(scores[scores > 0], expected.scores, atol=1e-3)
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
+def test_predicting_imports_neither_pytorch_nor_telemetry(exported, model, pictures, runtime):
+    program = f"""
+import sys, hsd
+print(hsd.load({str(exported)!r}, "float32", runtime={runtime!r})({str(pictures[0])!r}, 0.1).names)
+assert not any(sys.modules.get(name) for name in ("torch", "detectron2", "openvino_telemetry"))
+"""
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert printed.strip() == str(hsd.load(model, "float32")(pictures[0], 0.1).names)
+
+
+def test_eval_and_benchmark_take_the_file(exported, model, scenes, capsys):
+    scores = []
+    for path in (model, exported):
+        assert main(["eval", "--model", str(path), "--data", str(scenes), "--json", "--precision", "float32"]) == 0
+        scores.append(json.loads(capsys.readouterr().out)["AP"])
+    assert scores[1] == pytest.approx(scores[0], abs=0.05)
+    assert main(["benchmark", "--model", str(model), str(exported), "--rounds", "1", "--json"]) == 0
+    times = json.loads(capsys.readouterr().out)
+    assert len(times["total"]) == 5 and all("stage 2" in parts for parts in times["parts"].values())
+
+
+def test_int8(model, exported, scenes, tmp_path, monkeypatch, capsys):
+    # Ten validation images cannot measure a loss of two points.
+    monkeypatch.setitem(export.MAX_AP_LOSS, "int8", 8)
+    assert run_export(model, tmp_path / "int8.onnx", "--int8", "--data", scenes) == 0
+    assert "before" in capsys.readouterr().err
+    assert (tmp_path / "int8.onnx").stat().st_size < 0.7 * exported.stat().st_size
+    assert hsd.load(tmp_path / "int8.onnx").class_names == hsd.load(model).class_names
+
+
+@pytest.mark.parametrize("fault", ["weights", "selection"])
+def test_an_export_that_disagrees_leaves_no_file(fault, model, tmp_path, monkeypatch, capsys):
+    def build_wrongly(network):
+        graph = onnx_graph.build_graph(network)
+        if fault == "weights":
+            bias = next(tensor for tensor in graph.graph.initializer if tensor.name.endswith("0.0.regress.bias"))
+            bias.raw_data = (onnx.numpy_helper.to_array(bias) + 1).tobytes()
+        else:
+            node = next(node for node in graph.graph.node if node.op_type == "NonMaxSuppression")
+            node.input[4] = node.input[3]
+        return graph
+
+    monkeypatch.setattr(export, "build_graph", build_wrongly)
+    assert run_export(model, tmp_path / "model.onnx") == 2
+    assert "disagrees" in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
+def test_damaged_foreign_and_newer_files_are_refused(exported, runtime, tmp_path):
+    (tmp_path / "short.onnx").write_bytes(exported.read_bytes()[:5000])
+    graph = onnx.load(exported)
+    graph.metadata_props[0].value = "99"
+    onnx.save(graph, tmp_path / "newer.onnx")
+    del graph.metadata_props[:]
+    onnx.save(graph, tmp_path / "foreign.onnx")
+    for name, cause in (("short", "cut short"), ("newer", "newer HSD"), ("foreign", "not written by")):
+        with pytest.raises(hsd.UserError, match=f"{name}.onnx.*{cause}"):
+            hsd.load(tmp_path / f"{name}.onnx", runtime=runtime)

@@ -1,0 +1,148 @@
+"""No run is lost: to a signal, a kill, a full disk or another run."""
+
+import errno
+import json
+import os
+import random
+import signal
+import time
+
+import pytest
+import torch
+
+from hsd.cli import main
+from hsd.engine.trainer import Trainer
+from hsd.inference.model_file import read_model_file
+from tiny import start, train, train_words, weights
+
+# Everything that has a state: dropout, averaged weights, the optimizer's moments, validation.
+STATEFUL = {"SOLVER.MAX_ITER": 30, "MODEL.HSD.FE.DROPOUT": 0.2, "SOLVER.AVERAGE_WEIGHTS": 0.9, "TEST.EVAL_PERIOD": 10}
+
+
+@pytest.fixture
+def signal_at(monkeypatch):
+    """Have a real signal arrive during a given step, once."""
+
+    def arrange(step, number=signal.SIGTERM):
+        run_step = Trainer.run_step
+
+        def interrupted(trainer):
+            if trainer.steps == step - 1:
+                signal.raise_signal(number)
+            run_step(trainer)
+
+        monkeypatch.setattr(Trainer, "run_step", interrupted)
+
+    return arrange
+
+
+def last_checkpoint(folder):
+    return read_model_file(folder / (folder / "last_checkpoint").read_text())
+
+
+def assert_same_run(first, second):
+    for name in ("model_final.pth", "model_best.pth"):
+        torch.testing.assert_close(weights(first / name), weights(second / name), atol=0, rtol=0)
+
+
+def wait_for(process, words):
+    lines = []
+    for line in process.stderr:
+        lines.append(line)
+        if words in line:
+            return
+    pytest.fail("".join(lines))
+
+
+@pytest.mark.parametrize(("number", "optimizer"), [(signal.SIGINT, "AdamW"), (signal.SIGTERM, "SGD")])
+def test_a_stopped_run_resumes_to_the_same_weights(number, optimizer, scenes, tmp_path, signal_at, capsys):
+    changes = STATEFUL | {"SOLVER.OPTIMIZER": optimizer}
+    assert train(scenes, tmp_path / "whole", changes) == 0
+    signal_at(13, number)
+    assert train(scenes, tmp_path / "stopped", changes) == 128 + number
+    assert last_checkpoint(tmp_path / "stopped").training["trainer"]["done"][0] == 13
+    # The folder alone is enough, and so is the same command.
+    words = ["train", "--output", str(tmp_path / "stopped"), "--resume"]
+    assert (main(words) if optimizer == "SGD" else train(scenes, tmp_path / "stopped", changes, ["--resume"])) == 0
+    assert_same_run(tmp_path / "whole", tmp_path / "stopped")
+    assert "has changed" not in capsys.readouterr().err
+
+
+def test_resuming_spends_what_is_left_of_the_time(scenes, tmp_path, signal_at):
+    signal_at(3)
+    signal_at(4)
+    assert train(scenes, tmp_path, {"SOLVER.MAX_ITER": None}, ["--minutes", "30"]) == 143
+    before = last_checkpoint(tmp_path).training["trainer"]["done"][2]
+    assert main(["train", "--output", str(tmp_path), "--resume"]) == 143
+    state = last_checkpoint(tmp_path).training
+    assert state["config"]["SOLVER.MINUTES"] == 30
+    assert state["trainer"]["done"][0] == 4 and state["trainer"]["done"][2] > before
+
+
+def test_resuming_names_what_has_changed_and_can_extend_a_run(scenes, tmp_path, capsys):
+    assert train(scenes, tmp_path) == 0
+    assert train(scenes, tmp_path, flags=["--resume"]) == 0
+    assert train(scenes, tmp_path, {"SOLVER.MAX_ITER": 6}, ["--resume"]) == 0
+    assert "SOLVER.MAX_ITER has changed from 4 to 6" in capsys.readouterr().err
+    assert last_checkpoint(tmp_path).training["trainer"]["done"][0] == 6
+    assert train(scenes, tmp_path, {"SOLVER.OPTIMIZER": "SGD"}, ["--resume"]) == 2
+    assert "SOLVER.OPTIMIZER cannot change" in capsys.readouterr().err
+
+
+def test_checkpoints_come_by_time_and_old_ones_go(scenes, tmp_path):
+    assert train(scenes, tmp_path, {"SOLVER.CHECKPOINT_MINUTES": 1e-9, "SOLVER.MAX_ITER": 5}) == 0
+    assert sorted(path.name for path in tmp_path.glob("model_0*")) == ["model_0000003.pth", "model_0000004.pth"]
+
+
+def test_a_run_is_never_overwritten(run, scenes, capsys):
+    before = {path: path.read_bytes() for path in run.iterdir()}
+    assert train(scenes, run) == 2
+    assert "--resume" in capsys.readouterr().err
+    assert before == {path: path.read_bytes() for path in run.iterdir()}
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_good(scenes, tmp_path, monkeypatch, capsys):
+    def fsync(descriptor):
+        if (tmp_path / "last_checkpoint").exists():
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        assert train(scenes, tmp_path, {"SOLVER.CHECKPOINT_PERIOD": 2}) == 2
+    assert "No space left on device" in capsys.readouterr().err
+    assert last_checkpoint(tmp_path).training["trainer"]["done"][0] == 2 and not list(tmp_path.glob(".*partial"))
+    assert train(scenes, tmp_path, flags=["--resume"]) == 0
+
+
+@pytest.mark.slow
+def test_two_runs_cannot_share_a_folder_and_ctrl_c_reaches_only_the_trainer(scenes, tmp_path, capsys):
+    changes = {"SOLVER.MAX_ITER": 10**6, "DATALOADER.NUM_WORKERS": 2}
+    with start(train_words(scenes, tmp_path, changes), process_group=0) as process:
+        try:
+            wait_for(process, "step 1 ")
+            assert train(scenes, tmp_path, flags=["--resume"]) == 2
+        finally:
+            os.killpg(process.pid, signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert "Another run is using" in capsys.readouterr().err
+    assert process.returncode == 130 and last_checkpoint(tmp_path).training
+
+
+@pytest.mark.slow
+def test_twenty_kills_lose_nothing(scenes, tmp_path):
+    changes = STATEFUL | {"SOLVER.MAX_ITER": 150, "SOLVER.CHECKPOINT_PERIOD": 1, "TEST.EVAL_PERIOD": 25}
+    folder, moments, torn_saves = tmp_path / "killed", random.Random(0), 0
+    for attempt in range(20):
+        with start(train_words(scenes, folder, changes, ["--resume"])) as process:
+            wait_for(process, "Training on")
+            time.sleep(moments.uniform(0, 0.25))
+            while attempt % 2 and process.poll() is None and not any(folder.glob(".model*partial")):
+                pass
+            process.kill()
+        torn_saves += any(folder.glob(".model*partial"))
+    assert torn_saves >= 2
+    assert train(scenes, folder, changes, ["--resume"]) == 0
+    assert train(scenes, tmp_path / "whole", changes | {"SOLVER.CHECKPOINT_PERIOD": 1000}) == 0
+    assert_same_run(tmp_path / "whole", folder)
+    steps = [json.loads(line)["iteration"] for line in (folder / "metrics.json").read_text().splitlines()]
+    assert steps == sorted(set(steps)) and not list(folder.glob(".*partial"))

@@ -1,0 +1,152 @@
+"""Training through the command line: what a run chooses, writes and refuses."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.structures import BoxMode
+
+from hsd.cli import main
+from hsd.data import load_dataset
+from hsd.engine.fitting import fit_to_data
+from hsd.engine.settings import load_settings
+from hsd.engine.solver import learning_rate
+from hsd.inference.model_file import read_model_file
+from tiny import options, train, weights
+
+
+def fitted(config, data, *words):
+    settings = load_settings(config, ["DATASETS.FOLDER", str(data), "MODEL.DEVICE", "cpu", *words])
+    fit_to_data(settings, load_dataset(data), keep_geometry=False)
+    return settings.cfg
+
+
+def test_a_run_learns_and_leaves_its_files(run):
+    names = {
+        "config.yaml",
+        "model_final.pth",
+        "model_best.pth",
+        "last_checkpoint",
+        "metrics.json",
+        "log.txt",
+        "report.html",
+    }
+    assert names <= {path.name for path in run.iterdir()}
+    assert (run / (run / "last_checkpoint").read_text()).is_file()
+    lines = [json.loads(line) for line in (run / "metrics.json").read_text().splitlines()]
+    assert lines[-1]["total_loss"] < lines[0]["total_loss"] / 2
+    assert lines[-1]["bbox/AP50"] > 20
+
+
+@pytest.mark.parametrize("config", ["saved", "shipped", "none"])
+def test_eval_only_and_eval_repeat_the_runs_figure(run, model, scenes, config, capsys):
+    before = {path: path.stat().st_mtime_ns for path in run.iterdir()}
+    words = {
+        "saved": ["--config-file", str(run / "config.yaml")],
+        "shipped": ["--config-file", "HSD-N", "--data", str(scenes), "MODEL.HSD.TRUNK.NAME", "test_resnet"],
+        "none": ["--data", str(scenes), "--output", str(run)],
+    }[config]
+    assert main(["train", "--eval-only", *words, "MODEL.WEIGHTS", str(model)]) == 0
+    table = capsys.readouterr().out
+    assert table.strip() in (run / "log.txt").read_text()
+    assert main(["eval", "--model", str(model), "--data", str(scenes), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["AP"] == pytest.approx(read_model_file(model).score)
+    assert before == {path: path.stat().st_mtime_ns for path in run.iterdir()}
+
+
+def test_a_papers_config_is_fitted_to_the_data_and_the_machine(scenes):
+    solver = fitted("HSD-VGG16-320", scenes).SOLVER
+    assert (solver.IMS_PER_BATCH, solver.BASE_LR, solver.MAX_ITER) == (4, 0.0005, 1250)
+    rates = [learning_rate(solver, int(1250 * epoch / 160), 0) for epoch in (0, 89, 91, 121, 141)]
+    assert rates == pytest.approx([5e-7, 5e-4, 5e-5, 5e-6, 5e-7])
+
+
+def test_minutes_hold_the_whole_schedule(scenes):
+    solver = fitted("HSD-VGG16-320", scenes, "SOLVER.MINUTES", "16").SOLVER
+    rates = [learning_rate(solver, 10, 6 * epoch) for epoch in (89, 91, 121, 141)]
+    assert rates == pytest.approx([5e-4, 5e-5, 5e-6, 5e-7])
+
+
+def test_a_run_by_the_clock_stops_at_the_first_step_past_its_time(scenes, tmp_path):
+    assert train(scenes, tmp_path, {"SOLVER.MAX_ITER": None}, ["--minutes", "0.01"]) == 0
+    checkpoint = read_model_file(tmp_path / (tmp_path / "last_checkpoint").read_text())
+    assert checkpoint.training["trainer"]["done"][2] >= 0.6 and (tmp_path / "model_final.pth").exists()
+
+
+def test_the_users_settings_win(scenes):
+    mine = {"SOLVER.IMS_PER_BATCH": 6, "SOLVER.BASE_LR": 0.3, "SOLVER.MAX_ITER": 50, "SOLVER.STEPS": (50,)}
+    cfg = fitted("HSD-N", scenes, *(word for pair in mine.items() for word in pair), "INPUT.SIZE", [64, 64])
+    assert {key: cfg.SOLVER[key.removeprefix("SOLVER.")] for key in mine} == mine and cfg.INPUT.SIZE == [64, 64]
+
+
+def test_the_input_and_the_anchors_follow_the_data(shared):
+    chess, raccoon = (fitted("HSD-N", shared / "data" / name) for name in ("chess", "raccoon"))
+    assert chess.INPUT.SIZE[1] / chess.INPUT.SIZE[0] == pytest.approx(1.5, abs=0.15)
+    assert min(chess.MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS[0]) > 1  # the pieces stand upright
+    assert max(raccoon.INPUT.SIZE) < 320
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["bccd", "chess", "raccoon", "coco100", "voc100/yolo_format"])
+def test_real_data_trains_as_it_lies(name, shared, tmp_path):
+    assert train(shared / "data" / name, tmp_path) == 0
+
+
+def test_one_image_trains_on_a_one_cell_map(scenes, tmp_path):
+    assert train(scenes, tmp_path, {"SOLVER.IMS_PER_BATCH": 1, "INPUT.SIZE": [64, 64]}) == 0
+
+
+def test_a_loss_that_is_not_finite_ends_the_run(scenes, tmp_path, capsys):
+    changes = {"SOLVER.OPTIMIZER": "SGD", "SOLVER.BASE_LR": 1e30, "SOLVER.CHECKPOINT_PERIOD": 1, "SOLVER.MAX_ITER": 20}
+    assert train(scenes, tmp_path, changes) == 2
+    message = capsys.readouterr().err.splitlines()[-1]
+    assert "stopped being finite at step" in message and "train-000" in message
+    checkpoint = tmp_path / (tmp_path / "last_checkpoint").read_text()
+    assert str(checkpoint) in message and all(tensor.isfinite().all() for tensor in weights(checkpoint).values())
+
+
+def test_fine_tuning_keeps_the_classes_that_it_shares(model, scenes, tmp_path, capsys):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    for labels in data.glob("*/*.json"):
+        labels.write_text(labels.read_text().replace('"disc"', '"ring"').replace('"cross"', '"disc"'))
+    assert train(data, tmp_path / "run", {"MODEL.WEIGHTS": model, "SOLVER.BASE_LR": 0}) == 0
+    assert "start afresh for 1 of 5 classes" in capsys.readouterr().err
+    name = "network.head.stages.1.0.classify.weight"
+    old, new = (weights(path)[name].unflatten(0, (3, 6)) for path in (model, tmp_path / "run/model_final.pth"))
+    torch.testing.assert_close(new[:, [0, 2, 5]], old[:, [0, 2, 1]])
+    assert not torch.allclose(new[:, 1], old[:, 1])
+
+
+def test_fine_tuning_another_architecture_is_refused(model, scenes, tmp_path, capsys):
+    assert train(scenes, tmp_path, {"MODEL.WEIGHTS": model, "MODEL.HSD.LATERAL": "1x1 32"}) == 2
+    assert "does not fit" in capsys.readouterr().err
+
+
+def test_a_registered_data_set_is_checked_and_trained_on(pictures, tmp_path, capsys):
+    labels = [{"bbox": box, "bbox_mode": BoxMode.XYWH_ABS, "category_id": 0} for box in ([9, 9, 5, 5], [5, 5, 0, 0])]
+    DatasetCatalog.register(
+        "registered", lambda: [{"file_name": str(path), "annotations": labels} for path in pictures]
+    )
+    MetadataCatalog.get("registered").thing_classes = ["thing"]
+    words = options({"DATASETS.TRAIN": ["registered"], "DATASETS.TEST": []})
+    assert main(["train", "--output", str(tmp_path), *words]) == 0
+    assert "unusable box (10)" in capsys.readouterr().err
+
+
+def test_missing_standard_data_shows_the_layout(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path / "nothing"))
+    monkeypatch.chdir(tmp_path)
+    assert main(["train", "--config-file", "HSD-VGG16-320"]) == 2
+    message = capsys.readouterr().err
+    assert "instances_train2017.json" in message and "--data" in message
+    assert not list(tmp_path.glob("runs/*"))
+
+
+def test_default_folders_are_new_and_outside_the_data(scenes, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(scenes, tmp_path / "data"))
+    for _ in range(2):
+        assert main(["train", "--data", ".", *options()]) == 0
+    assert sorted(path.name for path in (tmp_path / "runs").iterdir()) == ["HSD-N-data", "HSD-N-data-2"]
+    assert sorted(path.name for path in (tmp_path / "data").iterdir()) == ["train", "val"]

@@ -1,0 +1,51 @@
+"""A model and a recipe small enough for tests. Nothing is downloaded."""
+
+import subprocess
+import sys
+
+import torch
+from detectron2.config import get_cfg
+from detectron2.engine import DefaultPredictor
+
+import hsd
+from hsd.cli import main
+
+TINY = {
+    "MODEL.HSD.TRUNK.NAME": "test_resnet",
+    "MODEL.HSD.TRUNK.PRETRAINED": False,
+    "MODEL.BACKBONE.FREEZE_AT": 0,
+    "MODEL.DEVICE": "cpu",
+    "INPUT.SIZE": [96, 128],
+    "SOLVER.MAX_ITER": 4,
+    "SOLVER.IMS_PER_BATCH": 4,
+}
+
+
+def options(changes=None):
+    """`TINY` as command-line words, with some keys changed, or dropped by None."""
+    return [str(word) for pair in (TINY | (changes or {})).items() if pair[1] is not None for word in pair]
+
+
+def train_words(data, output, changes=None, flags=()):
+    return ["train", "--data", str(data), "--output", str(output), *flags, *options(changes)]
+
+
+def train(*arguments, **keywords):
+    return main(train_words(*arguments, **keywords))
+
+
+def start(words, **keywords):
+    """`hsd` in a process of its own, whose log can be read."""
+    return subprocess.Popen([sys.executable, "-m", "hsd", *words], stderr=subprocess.PIPE, text=True, **keywords)
+
+
+def weights(path):
+    return torch.load(path, weights_only=True)["model"]
+
+
+def predictor(run, weights, *options):
+    cfg = get_cfg()
+    hsd.add_hsd_config(cfg)
+    cfg.merge_from_file(str(run / "config.yaml"))
+    cfg.merge_from_list(["MODEL.WEIGHTS", str(weights), *options])
+    return DefaultPredictor(cfg)
