@@ -14,10 +14,7 @@ from hsd.engine.meta_arch import build_network
 from hsd.engine.settings import SHIPPED, flatten, load_settings
 from hsd.engine.stored_models import package
 from hsd.inference.export import export
-from tiny import train
-
-CONFIGS = sorted(str(path.relative_to(SHIPPED).with_suffix("")) for path in SHIPPED.rglob("*.yaml"))
-CONFIGS = [name for name in CONFIGS if not name.startswith("base/")]
+from tiny import CONFIGS, train
 
 
 def objects_on_every_level(network):

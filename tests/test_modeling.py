@@ -46,10 +46,11 @@ def test_fused_attention_is_the_unscaled_softmax():
         torch.testing.assert_close(block(x), x + 0.7 * (block.value(x).flatten(2) @ weights.mT).view_as(x))
 
 
-@pytest.mark.parametrize(
-    "name", ["test_resnet", "test_efficientnet", "test_byobnet", "test_convnext", "test_nfnet", "test_vit"]
-    + [pytest.param(name, marks=pytest.mark.slow) for name in ("densenet121", "resnetv2_18", "swin_tiny_patch4_window7_224")],
-)  # fmt: skip
+SMALL_BACKBONES = ["test_resnet", "test_efficientnet", "test_byobnet", "test_convnext", "test_nfnet", "test_vit"]
+LARGE_BACKBONES = ["densenet121", "resnetv2_18", "swin_tiny_patch4_window7_224"]
+
+
+@pytest.mark.parametrize("name", SMALL_BACKBONES + [pytest.param(n, marks=pytest.mark.slow) for n in LARGE_BACKBONES])
 def test_any_timm_backbone_builds_and_folds(name):
     torch.manual_seed(0)
     network = build_network(tiny_config({"MODEL.HSD.TRUNK.NAME": name, "INPUT.SIZE": [128, 160]}))

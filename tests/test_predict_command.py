@@ -7,6 +7,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+from tiny import write_video
 
 import hsd
 from hsd.cli import main
@@ -16,13 +17,6 @@ from hsd.inference.model_file import read_model_file
 
 def predict(model, *words):
     return main(["predict", "--model", str(model), "--threshold", "0.1", *map(str, words)])
-
-
-def write_video(path, pictures):
-    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (170, 120))
-    for picture in pictures:
-        video.write(cv2.imread(str(picture)))
-    video.release()
 
 
 @pytest.fixture

@@ -84,7 +84,7 @@ def test_the_users_settings_win(scenes):
 def test_the_input_and_the_anchors_follow_the_data(shared):
     chess, raccoon = (fitted("HSD-N", shared / "data" / name) for name in ("chess", "raccoon"))
     assert chess.INPUT.SIZE[1] / chess.INPUT.SIZE[0] == pytest.approx(1.5, abs=0.15)
-    assert min(chess.MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS[0]) > 1  # the pieces stand upright
+    assert chess.MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS[0][1] > 1.2  # the pieces stand upright
     assert max(raccoon.INPUT.SIZE) < 320
 
 

@@ -3,12 +3,17 @@
 import subprocess
 import sys
 
+import cv2
 import torch
 from detectron2.config import get_cfg
 from detectron2.engine import DefaultPredictor
 
 import hsd
 from hsd.cli import main
+from hsd.engine.settings import SHIPPED
+
+CONFIGS = sorted(str(path.relative_to(SHIPPED).with_suffix("")) for path in SHIPPED.rglob("*.yaml"))
+CONFIGS = [name for name in CONFIGS if not name.startswith("base/")]
 
 TINY = {
     "MODEL.HSD.TRUNK.NAME": "test_resnet",
@@ -49,3 +54,10 @@ def predictor(run, weights, *options):
     cfg.merge_from_file(str(run / "config.yaml"))
     cfg.merge_from_list(["MODEL.WEIGHTS", str(weights), *options])
     return DefaultPredictor(cfg)
+
+
+def write_video(path, pictures):
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (170, 120))
+    for picture in pictures:
+        video.write(cv2.imread(str(picture)))
+    video.release()

@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     count = None if any(map(is_video, sources)) else len(sources)
     detector = load(args.model, args.precision, runtime="quick-start" if count and count < FEW_PICTURES else "auto")
     formats = args.format or (DEFAULT_FORMATS if args.output or not args.json else [])
-    folder = args.output or (FreeNames(Path("runs")).take("predictions") if formats else None)
+    folder = args.output or (FreeNames(Path("runs")).take("predictions") if formats else Path())
 
     results = detector.stream_items(read_frames(sources, complain), lambda frame: frame.image, args.threshold)
     with ExitStack() as stack:
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
         for frame, found in tqdm(results, total=count, unit="image", disable=None, leave=False):
             for writer in writers:
                 writer.write(frame, found)
-    if folder:
+    if formats:
         logger.info("The results are in %s.", folder)
     return 2 if complaints else 0
 

@@ -69,10 +69,16 @@ def class_counts(records: Sequence[Record], class_count: int) -> np.ndarray:
     return np.bincount(classes, minlength=class_count)
 
 
+def view_sizes(records: Sequence[Record], tile: int = 0) -> np.ndarray:
+    """(P, 2) the width and height of what a model sees of each picture at once: all of it, or a tile."""
+    sides = np.array([(record.width, record.height) for record in records]).reshape(-1, 2)
+    return sides.clip(max=tile) if tile else sides
+
+
 def relative_box_sizes(records: Sequence[Record], tile: int = 0) -> np.ndarray:
     """(G, 2) the width and height of every box in the records' order, as fractions of its image's, or a tile's."""
     boxes = np.concatenate([np.zeros((0, 4)), *(record.boxes for record in records)])
-    sides = np.array([(record.width, record.height) for record in records]).reshape(-1, 2).clip(max=tile or None)
+    sides = view_sizes(records, tile)
     return (boxes[:, 2:] - boxes[:, :2]) / sides.repeat([len(record.boxes) for record in records], axis=0)
 
 

@@ -37,7 +37,7 @@ class HSDAnchorGenerator(DefaultAnchorGenerator):
             are_positive = all(is_list_of_numbers(entry) and min(entry, default=0) > 0 for entry in anchors[key])
             if len(anchors[key]) not in lengths or not are_positive:
                 raise UserError(
-                    f"MODEL.ANCHOR_GENERATOR.{key} needs a list of positive numbers for each of the {len(strides)} levels."
+                    f"MODEL.ANCHOR_GENERATOR.{key} needs positive numbers for each of the {len(strides)} levels."
                 )
         return {
             "sizes": anchors.SIZES,

@@ -12,7 +12,7 @@ import torch
 from detectron2.utils import comm
 
 from ..data import Dataset, Record
-from ..data.problems import relative_box_sizes
+from ..data.problems import relative_box_sizes, view_sizes
 from ..errors import UserError
 from .anchors import HSDAnchorGenerator
 from .settings import Settings
@@ -36,8 +36,7 @@ def fit_to_data(settings: Settings, dataset: Dataset, keep_geometry: bool) -> No
     records = dataset.splits["train"]
     fit_classes(settings, dataset.class_names)
     if settings["MODEL.HSD.FIT_TO_DATA"] and not keep_geometry:
-        # What the network sees at once: the whole picture, or a tile of it.
-        views = np.array([(record.height, record.width) for record in records]).clip(max=settings["INPUT.TILE"] or None)
+        views = view_sizes(records, settings["INPUT.TILE"])[:, ::-1]
         sides = relative_box_sizes(records, settings["INPUT.TILE"])[:, ::-1]
         _fit_input_size(settings, views, sides)
         _fit_anchors(settings, sides * settings["INPUT.SIZE"])

@@ -25,9 +25,10 @@ def training_batches(cfg: CfgNode, records: Sequence[Record], first_sample: int)
     samples = TrainingSamples(records, build_augmentation(cfg), cfg.SEED, int(cfg.DATALOADER.CACHE_GB * 2**30))
     batch, workers = cfg.SOLVER.IMS_PER_BATCH, cfg.DATALOADER.NUM_WORKERS
     rank, processes = comm.get_rank(), comm.get_world_size()
+    shares: Any = (range(start + rank, start + batch, processes) for start in itertools.count(first_sample, batch))
     loader: DataLoader = DataLoader(
         samples,  # type: ignore[arg-type]
-        batch_sampler=(range(start + rank, start + batch, processes) for start in itertools.count(first_sample, batch)),  # type: ignore[arg-type]
+        batch_sampler=shares,
         collate_fn=list,
         num_workers=workers,
         multiprocessing_context="fork" if workers else None,

@@ -21,22 +21,6 @@ CONFIGS = {
 }
 NEVER_USED = re.compile(r"arm_conf\.|extractor\.orm_trans\.[012]\.|.*num_batches_tracked")
 
-# Our layers' names to theirs; the first rule that matches applies. FE modules count from 1 there.
-RENAMES: list[tuple[str, Callable[..., str]]] = [
-    (r"body\.backbone\.to_conv4\.(\d+)\.conv", lambda n: f"extractor.vgg.{VGG_TO_CONV4[int(n)]}"),
-    (r"body\.backbone\.to_fc7\.(\d+)\.conv", lambda n: f"extractor.vgg.{VGG_TO_FC7[int(n)]}"),
-    (r"body\.backbone\.model\.(.+)", lambda rest: f"extractor.{rest}"),
-    (
-        r"body\.extras\.0\.(\d)\.residual\.(\d)\.(\w+)",
-        lambda n, m, kind: f"extractor.extras0.{n}.{KINDS[kind]}{int(m) + 1}",
-    ),
-    (r"body\.extras\.0\.(\d)\.shortcut\.(\w+)", lambda n, kind: f"extractor.extras0.{n}.downsample.{PLACES[kind]}"),
-    (r"body\.extras\.(\d)\.(\d)\.(\w+)", lambda n, m, kind: f"extractor.extras.{n}.single_branch.{m}.{KINDS[kind]}"),
-    (r"body\.laterals\.(\d)\.0\.(\w+)", lambda n, kind: f"extractor.arm_trans.{n}.{KINDS[kind]}"),
-    (r"body\.enhance\.levels\.3\.(\w+)", lambda kind: f"extractor.orm_trans.3.{KINDS[kind]}"),
-    (r"body\.enhance\.levels\.(\d)\.(.+)", lambda n, rest: f"extractor.fe{int(n) + 1}.{FE_LAYERS[rest]}"),
-    (r"head\.stages\.(\d)\.(\d)\.(.+)", lambda stage, n, rest: HEAD_LAYERS[f"{stage}.{rest}"].format(n)),
-]
 VGG_TO_CONV4 = {0: 0, 1: 2, 3: 5, 4: 7, 6: 10, 7: 12, 8: 14, 10: 17, 11: 19, 12: 21}
 VGG_TO_FC7 = {1: 24, 2: 26, 3: 28, 5: 31, 6: 33}
 KINDS = {"conv": "conv", "norm": "bn"}
@@ -60,6 +44,23 @@ HEAD_LAYERS = {
     "1.offset.2": "offset1.{}",
     "1.classify": "deform_conv_c1.{}",
 }
+
+# Our layers' names to theirs; the first rule that matches applies. FE modules count from 1 there.
+RENAMES: list[tuple[str, Callable[..., str]]] = [
+    (r"body\.backbone\.to_conv4\.(\d+)\.conv", lambda n: f"extractor.vgg.{VGG_TO_CONV4[int(n)]}"),
+    (r"body\.backbone\.to_fc7\.(\d+)\.conv", lambda n: f"extractor.vgg.{VGG_TO_FC7[int(n)]}"),
+    (r"body\.backbone\.model\.(.+)", lambda rest: f"extractor.{rest}"),
+    (
+        r"body\.extras\.0\.(\d)\.residual\.(\d)\.(\w+)",
+        lambda n, m, kind: f"extractor.extras0.{n}.{KINDS[kind]}{int(m) + 1}",
+    ),
+    (r"body\.extras\.0\.(\d)\.shortcut\.(\w+)", lambda n, kind: f"extractor.extras0.{n}.downsample.{PLACES[kind]}"),
+    (r"body\.extras\.(\d)\.(\d)\.(\w+)", lambda n, m, kind: f"extractor.extras.{n}.single_branch.{m}.{KINDS[kind]}"),
+    (r"body\.laterals\.(\d)\.0\.(\w+)", lambda n, kind: f"extractor.arm_trans.{n}.{KINDS[kind]}"),
+    (r"body\.enhance\.levels\.3\.(\w+)", lambda kind: f"extractor.orm_trans.3.{KINDS[kind]}"),
+    (r"body\.enhance\.levels\.(\d)\.(.+)", lambda n, rest: f"extractor.fe{int(n) + 1}.{FE_LAYERS[rest]}"),
+    (r"head\.stages\.(\d)\.(\d)\.(.+)", lambda stage, n, rest: HEAD_LAYERS[f"{stage}.{rest}"].format(n)),
+]
 
 
 def convert_checkpoint(path: Path) -> tuple[ModelFile, str]:

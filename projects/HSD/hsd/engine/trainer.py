@@ -37,7 +37,7 @@ class Trainer(TrainerBase):
         self.solver, self.seed = cfg.SOLVER, cfg.SEED
         self.model = model.train()
         self.parallel_model = create_ddp_model(model, **_ddp_options(model.device))
-        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.parameters: list[torch.Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.optimizer = build_optimizer(cfg.SOLVER, model)
         self.dtype = reduced_dtype(model.device) if cfg.SOLVER.AMP.ENABLED else torch.float32
         self.scaler = torch.GradScaler(model.device.type, enabled=self.dtype == torch.float16)

@@ -80,7 +80,7 @@ def build_graph(network: Network) -> onnx.ModelProto:
             (example,),
             stream,  # type: ignore[arg-type]
             input_names=["image"],
-            output_names=OUTPUTS + PROBES,
+            output_names=[*OUTPUTS, *PROBES],
             dynamic_axes=axes,
             opset_version=OPSET,
             dynamo=False,

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import glob
-import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, count, groupby
 from pathlib import Path
 
 import cv2
@@ -60,10 +60,9 @@ def find_sources(words: Sequence[str], output: Path | None, complain: Callable[[
 
 def read_frames(sources: Sequence[Source], complain: Callable[[str], None]) -> Iterator[Frame]:
     """Every picture and video frame, in order. A bad file goes to `complain`, and the rest follow."""
-    for are_videos, group in itertools.groupby(sources, is_video):
-        frames = (
-            itertools.chain.from_iterable(map(_video, group)) if are_videos else read_ahead(_picture, group, READ_AHEAD)
-        )
+    for are_videos, group in groupby(sources, is_video):
+        alike = list(group)
+        frames = chain.from_iterable(map(_video, alike)) if are_videos else read_ahead(_picture, alike, READ_AHEAD)
         for frame in frames:
             if isinstance(frame, Frame):
                 yield frame
@@ -95,7 +94,7 @@ def _video(source: Source) -> Iterator[Frame | str]:
     capture = cv2.VideoCapture(source) if isinstance(source, int) else cv2.VideoCapture(str(source.absolute()))
     try:
         rate, length = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
-        for number in itertools.count():
+        for number in count():
             is_read, image = capture.read()
             if not is_read:
                 break

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,31 +37,53 @@ def merge_tiles(tiles: Sequence[Tile], results: Sequence[Detections]) -> Detecti
     is_inner_edge = places != [0, 0, *tiles[-1].box[2:]]
     is_piece = (is_inner_edge & (np.abs(boxes - places) < EDGE_MARGIN * tiles[0].box.max())).any(axis=1)
 
-    owners = np.repeat(np.arange(len(tiles)), [len(found) for found in results])
-    tile_boxes = np.array([tile.box for tile in tiles])
-    kept: list[list[int]] = [[] for _ in tiles]  # by every tile that each box reaches into
-    is_kept = np.zeros(len(boxes), bool)
-    # Best first, but a whole view goes before a piece that scores somewhat higher.
-    for index in np.argsort(-scores * np.where(is_piece, 0.5, 1), kind="stable"):
-        rivals = np.array(kept[owners[index]], int)
-        rivals = rivals[(classes[rivals] == classes[index]) & (owners[rivals] != owners[index])]
-        # Two views are compared on the ground that both tiles see.
-        shared = _intersect(places[rivals], places[index])
-        ours, theirs = _intersect(boxes[index], shared), _intersect(boxes[rivals], shared)
-        overlap = _area(_intersect(ours, theirs))
-        agreement = overlap / np.maximum(_area(ours) + _area(theirs) - overlap, 1e-6)
-        if len(rivals) and agreement.max() > SAME_OBJECT:
-            winner = rivals[agreement.argmax()]
-            scores[winner] = max(scores[winner], scores[index])
-            if not is_piece[winner]:
-                continue
-            boxes[winner], places[winner] = _unite(boxes[[winner, index]]), _unite(places[[winner, index]])
-        else:
-            winner, is_kept[index] = index, True
-        for reached in np.flatnonzero(_area(_intersect(tile_boxes, boxes[winner]))):
-            kept[reached].append(winner)
-    merged = Detections(boxes, scores, classes, results[0].class_names)[is_kept]
+    views = Detections(boxes, scores, classes, results[0].class_names)
+    objects = _group_views(tiles, [len(found) for found in results], views)
+    # Each object is given by its best view; a whole one goes before a piece that scores somewhat higher.
+    order = np.argsort(-scores * np.where(is_piece, 0.5, 1), kind="stable")
+    best = order[np.unique(objects[order], return_index=True)[1]]
+    low, high, top_scores = boxes[:, :2].copy(), boxes[:, 2:].copy(), scores.copy()
+    np.minimum.at(low, objects, boxes[:, :2])
+    np.maximum.at(high, objects, boxes[:, 2:])
+    np.maximum.at(top_scores, objects, scores)
+    united = np.hstack([low, high])[objects[best]]
+    merged_boxes = np.where(is_piece[best, None], united, boxes[best])
+    merged = Detections(merged_boxes, top_scores[objects[best]], classes[best], views.class_names)
     return merged[np.argsort(-merged.scores, kind="stable")]
+
+
+def _group_views(tiles: Sequence[Tile], counts: Sequence[int], found: Detections) -> np.ndarray:
+    """For each of all tiles' detections, the index of one that stands for its object."""
+    parents = np.arange(len(found))
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            index = parents[index]
+        return index
+
+    by_tile = np.split(np.arange(len(found)), np.cumsum(counts)[:-1])
+    places = np.array([tile.box for tile in tiles])
+    for number, place in enumerate(places):
+        grounds = _intersect(place, places[:number])
+        for other in np.flatnonzero(_area(grounds)):
+            for first, second in _same_objects(found, by_tile[number], by_tile[other], grounds[other]):
+                parents[root(first)] = root(second)
+    return np.array([root(index) for index in range(len(found))], int)
+
+
+def _same_objects(found: Detections, ours: np.ndarray, theirs: np.ndarray, ground: np.ndarray) -> Iterator[tuple]:
+    """Pair two tiles' detections one to one, comparing them only on the ground that both tiles see."""
+    ours, theirs = (side[_area(_intersect(found.boxes[side], ground)) > 0] for side in (ours, theirs))
+    first, second = _intersect(found.boxes[ours], ground)[:, None], _intersect(found.boxes[theirs], ground)
+    overlap = _area(_intersect(first, second))
+    agreement = overlap / (_area(first) + _area(second) - overlap)
+    rows, columns = np.nonzero((agreement > SAME_OBJECT) & (found.classes[ours, None] == found.classes[theirs]))
+    pairs = np.column_stack([ours[rows], theirs[columns]])
+    taken: set[int] = set()
+    for pair in pairs[np.argsort(-found.scores[pairs].prod(axis=1), kind="stable")].tolist():
+        if taken.isdisjoint(pair):
+            taken.update(pair)
+            yield tuple(pair)
 
 
 def _spans(length: int, tile: int) -> list[tuple[int, int]]:
@@ -73,10 +95,6 @@ def _spans(length: int, tile: int) -> list[tuple[int, int]]:
 
 def _intersect(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.concatenate([np.maximum(first, second)[..., :2], np.minimum(first, second)[..., 2:]], axis=-1)
-
-
-def _unite(boxes: np.ndarray) -> np.ndarray:
-    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
 
 
 def _area(boxes: np.ndarray) -> np.ndarray:

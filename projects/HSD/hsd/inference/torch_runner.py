@@ -27,7 +27,7 @@ class TorchRunner:
 
     @torch.no_grad()
     def __call__(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        tensors = (torch.from_numpy(np.require(image, requirements="CW")).permute(2, 0, 1) for image in images)
+        tensors = (torch.from_numpy(np.require(image, requirements=["C", "W"])).permute(2, 0, 1) for image in images)
         warped = torch.cat([self.network.warp(tensor.unsqueeze(0)) for tensor in tensors])
         sizes = torch.tensor([image.shape[:2] for image in images], device=self.device)
         boxes, scores, classes = self.network.detect(warped, sizes)

@@ -1,0 +1,75 @@
+"""The manual's commands and snippets run, and its tables are complete."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from detectron2.config import get_cfg
+from tiny import CONFIGS, options, write_video
+
+from hsd.cli import main
+from hsd.engine.settings import flatten, load_settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def shortened(words, model):
+    """A training command that takes a second, and starts from a model that has learnt something."""
+    if "--resume" in words:
+        return words
+    flags = shlex.split(re.sub(r"--minutes \S+", "", shlex.join(words)))
+    return flags + options({"MODEL.WEIGHTS": None if "MODEL.WEIGHTS" in words else model})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pages", [["README.md"], ["docs/training.md", "docs/prediction.md"]])
+def test_commands_and_snippets_run(pages, scenes, pictures, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_video(tmp_path / "clip.avi", pictures)
+    data = shutil.copytree(scenes, tmp_path / "data")
+    shutil.copytree(data / "val", data / "test")
+    stand_ins = {"DATA": data, "PICTURES": scenes / "val", "PICTURE": pictures[0], "VIDEO": "clip.avi"}
+    commands = 0
+    for language, code in (block for page in pages for block in blocks(page)):
+        code = re.sub(r"\b(DATA|PICTURES?|VIDEO)\b", lambda match: str(stand_ins[match[0]]), code)
+        if language == "python":
+            exec(code, {})
+            continue
+        for line in code.splitlines():
+            program, *words = shlex.split(line, comments=True)
+            if program == "hsd":
+                assert main(shortened(words, model) if words[0] == "train" else words) == 0, line
+                commands += 1
+    assert commands >= 3
+
+
+@pytest.mark.slow
+def test_the_demo(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("hsd.cli.demo.SCENES", {"train": 8, "val": 2, "test": 2})
+    monkeypatch.setattr("hsd.engine.meta_arch.HSDDetector.ensure_weights", lambda self: None)
+    assert main(["demo", "--output", str(tmp_path), "--minutes", "0.01"]) == 0
+    assert "AP50" in capsys.readouterr().out and len(list(tmp_path.glob("demo/predictions/*.jpg"))) == 2
+
+
+def test_every_key_and_config_is_documented():
+    keys = (ROOT / "docs/config.md").read_text("utf-8")
+    assert [key for key in flatten(load_settings().cfg).keys() - flatten(get_cfg()) if f"`{key}`" not in keys] == []
+    papers = (ROOT / "docs/papers.md").read_text("utf-8")
+    assert [name for name in CONFIGS if f"`{name}`" not in papers and name != "HSD-N"] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
