@@ -25,7 +25,6 @@ WIDTH, HEIGHT, CLASSES = 640, 480, 80
 POLYGON_POINTS = 28  # which makes the training file about as large as COCO's own
 
 LOAD = "import sys, hsd.data; hsd.data.load_dataset(sys.argv[1]); print('loaded', flush=True)"
-HSD = "import sys, hsd.cli; sys.exit(hsd.cli.main())"
 
 
 def write_split(root: Path, name: str, image_count: int, box_count: int) -> None:
@@ -56,8 +55,18 @@ def write_split(root: Path, name: str, image_count: int, box_count: int) -> None
         file.write(f'], "categories": {json.dumps(categories)}}}')
 
 
-def measure(arguments: list[str], last_line: str) -> tuple[float, float]:
-    """Run Python until it prints a line that starts with `last_line`. Give the seconds and the process's peak GB."""
+def private_gigabytes_of_children(pid: int) -> list[float]:
+    """What each loader worker holds that it does not share with the trainer. Linux only."""
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    reports = [Path(f"/proc/{child}/smaps_rollup").read_text() for child in children]
+    return [int(report.partition("Private_Dirty:")[2].split()[0]) * 1024 / 1e9 for report in reports]
+
+
+def measure(arguments: list[str], last_line: str, watch_workers: float = 0) -> tuple[float, float, float]:
+    """Run Python until it prints a line that starts with `last_line`.
+
+    Returns the seconds until then, the process's peak GB, and its largest worker's GB `watch_workers` seconds later.
+    """
     start, output = time.perf_counter(), []
     command = [sys.executable, *arguments]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0)
@@ -66,11 +75,13 @@ def measure(arguments: list[str], last_line: str) -> tuple[float, float]:
         if line.startswith(last_line):
             break
     seconds = time.perf_counter() - start
-    os.killpg(process.pid, signal.SIGKILL)  # with its loader workers
+    time.sleep(watch_workers)
+    worker = max(private_gigabytes_of_children(process.pid), default=0) if watch_workers else 0
+    os.killpg(process.pid, signal.SIGKILL)
     usage = os.wait4(process.pid, 0)[2]
     if not output or not output[-1].startswith(last_line):
         sys.exit("".join(output[-30:]) + f"It ended without printing {last_line!r}.")
-    return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, worker
 
 
 def main() -> None:
@@ -79,7 +90,7 @@ def main() -> None:
     parser.add_argument("--train", action="store_true", help="measure `hsd train` up to its first step, not loading")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the generated data, and to reuse it from")
     args = parser.parse_args()
-    print("| Scale | Training images | Boxes | JSON, MB | Seconds | Peak memory, GB |\n" + "| --- " * 6 + "|")
+    print("| Scale | Training images | Boxes | JSON, MB | Seconds | Peak GB | A worker's GB |\n" + "| --- " * 7 + "|")
     for scale in args.scale:
         with tempfile.TemporaryDirectory() as scratch:
             root = (args.keep or Path(scratch)) / f"scale-{scale:g}"
@@ -88,13 +99,14 @@ def main() -> None:
                 for name, (images, boxes) in counts.items():
                     write_split(root, name, images, boxes)
             if args.train:
-                train = ["train", "--data", str(root), "--output", f"{scratch}/run", "SOLVER.MAX_ITER", "1"]
-                seconds, peak = measure(["-c", HSD, *train], "step 1")
+                train = ["train", "--data", str(root), "--output", f"{scratch}/run", "DATALOADER.NUM_WORKERS", "2"]
+                seconds, peak, worker = measure(["-m", "hsd", *train], "step 1", watch_workers=10)
             else:
-                seconds, peak = measure(["-c", LOAD, str(root)], "loaded")
+                seconds, peak, worker = measure(["-c", LOAD, str(root)], "loaded")
             images, boxes = counts["train2017"]
             megabytes = (root / "annotations/instances_train2017.json").stat().st_size / 1e6
-            print(f"| {scale:g} | {images:,} | {boxes:,} | {megabytes:.0f} | {seconds:.1f} | {peak:.2f} |", flush=True)
+            figures = f"{megabytes:.0f} | {seconds:.1f} | {peak:.2f} | {worker:.2f}"
+            print(f"| {scale:g} | {images:,} | {boxes:,} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -129,7 +129,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", required=True)
     parser.add_argument("--keep", type=Path, help="a folder for the trained heads, to reuse them from")
-    parser.add_argument("--steps", type=int, default=300, help="of the brief training")
+    parser.add_argument("--steps", type=int, default=200, help="of the brief training")
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--batch", type=int, default=4, help="of the training step")
     args = parser.parse_args()

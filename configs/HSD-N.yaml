@@ -28,6 +28,7 @@ SOLVER:
   WARMUP_ITERS: 20
   MAX_ITER: 0  # chosen from the size of the training set
   STEPS: []
+  AVERAGE_WEIGHTS: 0.998
   CLIP_GRADIENTS:
     ENABLED: True
     CLIP_VALUE: 10.0

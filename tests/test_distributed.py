@@ -70,7 +70,7 @@ def test_two_processes_evaluate_as_one_does(model, scenes, capfd):
     assert main(words) == 0
     alone = capfd.readouterr().out
     assert main([words[0], "--num-gpus", "2", *words[1:]]) == 0
-    assert "AP50" in alone and capfd.readouterr().out == alone
+    assert "AP50" in alone and capfd.readouterr().out.endswith(alone)  # gloo prints its greetings first
 
 
 def test_a_mistake_ends_every_process_without_a_traceback(scenes, tmp_path):

@@ -80,8 +80,9 @@ def test_resuming_spends_what_is_left_of_the_time(scenes, tmp_path, signal_at):
 
 
 def test_resuming_names_what_has_changed_and_can_extend_a_run(scenes, tmp_path, capsys):
-    assert train(scenes, tmp_path) == 0
-    assert train(scenes, tmp_path, flags=["--resume"]) == 0
+    assert train(scenes, tmp_path, {"SEED": -1}) == 0
+    assert train(scenes, tmp_path, {"SEED": -1}, ["--resume"]) == 0
+    assert "has changed" not in capsys.readouterr().err
     assert train(scenes, tmp_path, {"SOLVER.MAX_ITER": 6}, ["--resume"]) == 0
     assert "SOLVER.MAX_ITER has changed from 4 to 6" in capsys.readouterr().err
     assert last_checkpoint(tmp_path).training["trainer"]["done"][0] == 6

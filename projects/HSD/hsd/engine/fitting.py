@@ -26,8 +26,8 @@ SMALL_OBJECT, LARGE_OBJECT = 16, 48
 INPUT_MULTIPLE = 32
 MIN_BOXES_PER_LEVEL = 20
 
-# A CPU gains no speed from a large batch, and a short run needs the extra steps. Recipes made for one say so.
-CPU_RECIPE_BATCH, CPU_BATCH = 8, 4
+# A CPU gains no speed from a large batch, and a short run needs the extra steps.
+CPU_BATCH = 4
 GPU_BYTES_PER_PIXEL = 5000
 
 
@@ -114,7 +114,7 @@ def _fit_batch(settings: Settings, images: int) -> None:
     solver, processes = settings.cfg.SOLVER, comm.get_world_size()
     if settings["DATASETS.FOLDER"]:
         if settings["MODEL.DEVICE"] == "cpu":
-            room = CPU_BATCH if solver.IMS_PER_BATCH > CPU_RECIPE_BATCH else CPU_RECIPE_BATCH
+            room = CPU_BATCH
         else:
             memory = min(comm.all_gather(torch.cuda.get_device_properties().total_memory))
             room = memory // (GPU_BYTES_PER_PIXEL * math.prod(settings["INPUT.SIZE"]))

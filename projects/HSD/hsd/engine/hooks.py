@@ -66,8 +66,10 @@ class MetricsFile(HookBase):
         self.writer = JSONWriter(str(self.path), METRICS_PERIOD)
 
     def after_step(self) -> None:
+        trainer = self.trainer
+        is_validated = trainer.storage.latest().get("bbox/AP", (0, None))[1] == trainer.iter
         # The writer takes each step once, so the last one waits for the final validation.
-        if self.trainer.steps % METRICS_PERIOD == 0 and self.trainer.progress < 1:
+        if (is_validated or trainer.steps % METRICS_PERIOD == 0) and trainer.progress < 1:
             self.writer.write()
 
     def after_train(self) -> None:

@@ -42,10 +42,13 @@ def restore_settings(settings: Settings, checkpoint: ModelFile) -> None:
             continue
         # Leaving out an option, or the config file, does not undo it.
         is_asked = key in settings.explicit or (settings.name is not None and key not in request["explicit"])
-        if is_asked and asked[key] != used and (key in settings.explicit or asked[key] != request["values"][key]):
+        is_new = asked[key] != request["values"][key] or (key in settings.explicit and key not in request["explicit"])
+        if is_asked and is_new and asked[key] != used:
             if key in FIXED_KEYS:
                 raise UserError(f"{key} cannot change from {used} to {asked[key]} within a run. Start a new one.")
             logger.warning("%s has changed from %s to %s.", key, used, asked[key])
+            request["values"][key] = asked[key]
+            request["explicit"] += [key] * (key in settings.explicit)
         else:
             set_key(settings.cfg, key, used, str(checkpoint.path))
 

@@ -71,6 +71,9 @@ def evaluate_only(settings: Settings) -> int:
     dataset = load_validation_data(cfg)
     require_shared_classes(stored.class_names, dataset)
     records = dataset.splits["val"]
+    logger.info("Scoring %s on %d validation images.", stored.path, len(records))
+    if dataset.problems:
+        logger.warning("%s", summarize_problems(dataset.problems))
     detections = detect_together(model.network, cfg.TEST.PRECISION, stored.class_names, records)
     if not comm.is_main_process():
         return 0
@@ -147,7 +150,7 @@ def _run(
         checkpoint.training = origin | {"trainer": trainer.state_dict()}
         folder.save_checkpoint(checkpoint, trainer.steps, cfg.SOLVER.CHECKPOINTS_KEPT)
 
-    writers = [Checkpoints(save_checkpoint), MetricsFile(folder.metrics)] if comm.is_main_process() else []
+    writers = [MetricsFile(folder.metrics), Checkpoints(save_checkpoint)] if comm.is_main_process() else []
     trainer.register_hooks([Progress(), validation, *writers])
     if state is not None:
         trainer.load_state_dict(state["trainer"])
