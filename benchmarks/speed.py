@@ -29,8 +29,10 @@ from hsd.engine.loader import training_batches
 from hsd.engine.settings import load_settings
 from hsd.engine.stored_models import load_weights
 from hsd.engine.trainer import Trainer
-from hsd.inference.export import export
+from hsd.hardware import choose_device
+from hsd.inference.export import finish_graph
 from hsd.inference.model_file import read_model_file
+from hsd.inference.onnx_graph import build_graph
 from hsd.inference.timing import time_side_by_side
 from hsd.modeling.stage import Predictor
 from hsd.ops.deform_conv import cap_at_border
@@ -82,15 +84,18 @@ def make_plain(network):
 
 def prediction_rows(layout, path, dataset, image, rounds):
     model = read_model_file(path)
-    plain = make_plain(model.build_network())
+    device = choose_device()
+    plain = make_plain(model.build_network()).to(device)
     pixels = torch.from_numpy(image).permute(2, 0, 1)
+    size = torch.tensor([image.shape[:2]], device=device)
     ssd = torchvision.models.detection.ssd300_vgg16(
         weights_backbone=None, num_classes=CLASSES + 1, score_thresh=1
     ).eval()
+    ssd.to(device)
     contenders = {
-        "plain port": lambda: plain.detect(plain.warp(pixels[None]), torch.tensor([image.shape[:2]])),
+        "plain port": lambda: plain.detect(plain.warp(pixels[None]), size),
         # With random weights it would be timed on a flood of boxes, so it is spared NMS.
-        "torchvision SSD300": lambda: ssd([pixels / 255]),
+        "torchvision SSD300": lambda: ssd([pixels.to(device) / 255]),
     }
     keeps_all = copy.copy(model)
     keeps_all.architecture = dataclasses.replace(model.architecture, reject_threshold=-1.0)
@@ -98,9 +103,10 @@ def prediction_rows(layout, path, dataset, image, rounds):
     for case, file in (("", path), (", all kept", path.with_name("keeps_all.pth"))):
         for name, precision in (("float32", "float32"), ("default", "auto")):
             contenders[name + case] = partial(hsd.load(file, precision), image)
-        if not file.with_suffix(".onnx").exists():
-            export(read_model_file(file), file.with_suffix(".onnx"), dataset, int8=True)
-        contenders["int8 export" + case] = partial(hsd.load(file.with_suffix(".onnx")), image)
+    # An exported graph computes every anchor, so it has no worse case. A few pictures calibrate well enough to time.
+    exported = path.with_suffix(".onnx")
+    exported.write_bytes(finish_graph(build_graph(model.build_network()), model, dataset.splits["train"][:8]))
+    contenders["int8 export"] = partial(hsd.load(exported), image)
 
     with torch.no_grad():
         kept = plain(plain.warp(pixels[None]))[-1].kept.float().mean()
@@ -143,9 +149,7 @@ def main():
         for layout, path in paths.items():
             if not path.exists():
                 words = ["--config-file", LAYOUTS[layout], "--output", str(path.parent), *BRIEF_TRAINING.split()]
-                hsd_command(["train", *words, "SOLVER.MAX_ITER", str(args.steps)])
-        if not args.rounds:
-            return
+                hsd_command(["train", *words, "TEST.EVAL_PERIOD", "-1", "SOLVER.MAX_ITER", str(args.steps)])
         for layout, path in paths.items():
             rows += prediction_rows(layout, path, dataset, image, args.rounds)
         rows += training_rows(paths["paper"], dataset, args.batch, max(args.rounds // 2, 1))

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 from detectron2.config import get_cfg
-from tiny import CONFIGS, options, write_video
 
 from hsd.cli import main
 from hsd.engine.settings import flatten, load_settings
+from tiny import CONFIGS, options, write_video
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,12 +7,12 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from tiny import write_video
 
 import hsd
 from hsd.cli import main
 from hsd.data import load_split
 from hsd.inference.model_file import read_model_file
+from tiny import write_video
 
 
 def predict(model, *words):

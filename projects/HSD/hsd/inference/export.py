@@ -46,23 +46,25 @@ def export(model: ModelFile, path: Path, dataset: Dataset | None = None, int8: b
         require_shared_classes(model.class_names, dataset)
     network = model.build_network()
     graph = build_graph(network)
-    _set_metadata(graph, model)
     _compare_on_scenes(graph, network, model)
-    del graph.graph.output[len(OUTPUTS) :]
-    if int8:
-        from .quantize import quantize
-
-        assert dataset is not None
-        graph = quantize(graph, _calibration_images(dataset.splits["train"], model.architecture.tile))
-        _set_metadata(graph, model)
-    contents = graph.SerializeToString()
+    contents = finish_graph(graph, model, dataset.splits["train"] if dataset and int8 else None)
     if dataset is not None:
         _compare_on_data(contents, "int8" if int8 else "float32", network, model, dataset)
     with write_whole(path) as stream:
         stream.write(contents)
 
 
-def _set_metadata(graph: onnx.ModelProto, model: ModelFile) -> None:
+def finish_graph(graph: onnx.ModelProto, model: ModelFile, calibration: Sequence[Record] | None) -> bytes:
+    """The file's contents: the graph without its probes, in eight bits if there are pictures to calibrate on."""
+    del graph.graph.output[len(OUTPUTS) :]
+    if calibration is not None:
+        from .quantize import quantize
+
+        graph = quantize(graph, _calibration_images(calibration, model.architecture.tile))
+    return _serialize(graph, model)
+
+
+def _serialize(graph: onnx.ModelProto, model: ModelFile) -> bytes:
     tile = model.architecture.tile
     metadata = {
         VERSION_KEY: EXPORT_VERSION,
@@ -71,6 +73,7 @@ def _set_metadata(graph: onnx.ModelProto, model: ModelFile) -> None:
         "tiling": {"tile": tile} if tile else None,
     }
     onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in metadata.items()})
+    return graph.SerializeToString()
 
 
 def _compare_on_scenes(graph: onnx.ModelProto, network: Network, model: ModelFile) -> None:
@@ -80,7 +83,7 @@ def _compare_on_scenes(graph: onnx.ModelProto, network: Network, model: ModelFil
     reference = Deployed(network, select_detections)
     with torch.no_grad():
         expected = [[tensor[0].numpy() for tensor in reference(torch.from_numpy(scene))] for scene in scenes]
-    contents = graph.SerializeToString()
+    contents = _serialize(graph, model)
     for runtime in installed_runtimes():
         runner = RUNNERS[runtime](contents, "float32")
         for scene, (*ours, our_boxes, our_scores) in zip(scenes, expected, strict=True):
