@@ -105,3 +105,13 @@ def test_damaged_foreign_and_newer_files_are_refused(exported, runtime, tmp_path
     for name, cause in (("short", "cut short"), ("newer", "newer HSD"), ("foreign", "not written by")):
         with pytest.raises(hsd.UserError, match=f"{name}.onnx.*{cause}"):
             hsd.load(tmp_path / f"{name}.onnx", runtime=runtime)
+
+
+def test_ctrl_c_still_works_after_models_are_freed(exported):
+    program = f"""
+import signal, hsd
+first, second = (hsd.load({str(exported)!r}, runtime="openvino") for _ in range(2))
+del first, second
+signal.raise_signal(signal.SIGINT)
+"""
+    assert "KeyboardInterrupt" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr

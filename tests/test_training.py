@@ -56,6 +56,12 @@ def test_eval_only_and_eval_repeat_the_runs_figure(run, model, scenes, config, c
     assert before == {path: path.stat().st_mtime_ns for path in run.iterdir()}
 
 
+def test_eval_only_needs_weights_or_a_run_to_resume(run, scenes, capsys):
+    words = ["train", "--eval-only", "--data", str(scenes), "--output", str(run)]
+    assert main(words) == 2 and "MODEL.WEIGHTS" in capsys.readouterr().err
+    assert main([*words, "--resume"]) == 0 and "model_0000299.pth" in capsys.readouterr().err
+
+
 def test_a_papers_config_is_fitted_to_the_data_and_the_machine(scenes):
     solver = fitted("HSD-VGG16-320", scenes).SOLVER
     assert (solver.IMS_PER_BATCH, solver.BASE_LR, solver.MAX_ITER) == (4, 0.0005, 1250)

@@ -42,5 +42,5 @@ def run(args: argparse.Namespace) -> int:
     settings = load_settings(args.config_file, options)
     device = choose_device(settings["MODEL.DEVICE"])
     settings.cfg.MODEL.DEVICE = str(device)
-    job = partial(evaluate_only, settings) if args.eval_only else partial(train, settings, args.resume)
+    job = partial(evaluate_only if args.eval_only else train, settings, args.resume)
     return launch(job, device.type == "cuda", args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)

@@ -59,9 +59,14 @@ def train(settings: Settings, resume: bool = False) -> int:
             raise UserError(f"Training in {folder.path} stopped: {error}. {_last_good(folder)}") from error
 
 
-def evaluate_only(settings: Settings) -> int:
-    """Score `MODEL.WEIGHTS` on the validation data. Writes nothing, unless that data has no labels."""
+def evaluate_only(settings: Settings, resume: bool = False) -> int:
+    """Score `MODEL.WEIGHTS` on the validation data. Writes nothing, unless that data has no labels.
+
+    With `resume`, the run's last checkpoint comes first, as in Detectron2.
+    """
     cfg = settings.cfg
+    if resume and (checkpoint := _run_folder(settings, resume).last_checkpoint()):
+        cfg.MODEL.WEIGHTS = str(checkpoint)
     if not cfg.MODEL.WEIGHTS:
         raise UserError("--eval-only needs weights. End the command with MODEL.WEIGHTS path/to/model_final.pth.")
     stored = read_model_file(Path(cfg.MODEL.WEIGHTS))

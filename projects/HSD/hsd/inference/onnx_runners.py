@@ -6,6 +6,7 @@ import json
 import platform
 import sys
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -58,13 +59,19 @@ class OnnxRuntimeRunner(OnnxRunner):
         return self.session.run(None, {"image": batch})
 
 
+@cache
+def _openvino_core() -> Any:
+    """One for the process: each swaps the signal stack, and if two are freed out of order, Ctrl-C then crashes."""
+    # Importing OpenVINO reports the import to Intel, unless its telemetry package seems to be absent.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    import openvino
+
+    return openvino.Core()
+
+
 class OpenVinoRunner(OnnxRunner):
     def __init__(self, model: Path | bytes, precision: str) -> None:
-        # Importing OpenVINO reports the import to Intel, unless its telemetry package seems to be absent.
-        sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-        import openvino
-
-        core = openvino.Core()
+        core = _openvino_core()
         graph = core.read_model(model)
         stored = graph.get_rt_info()["framework"]
         self.metadata = _decode({key: stored[key].astype(str) for key in METADATA_KEYS})
