@@ -154,5 +154,5 @@ def _fit_length(settings: Settings, images: int) -> None:
 
     epochs = solver.MAX_ITER * solver.IMS_PER_BATCH / images
     limits = [f"{solver.MAX_ITER} steps ({epochs:.1f} epochs)"] * bool(solver.MAX_ITER)
-    limits += [f"{solver.MINUTES:g} minutes"] * bool(solver.MINUTES)
+    limits += [f"{solver.MINUTES:g} min"] * bool(solver.MINUTES)
     logger.info("The whole schedule is fitted into %s, at batch %d.", " or ".join(limits), solver.IMS_PER_BATCH)

@@ -26,8 +26,9 @@ class _Pictures(quantization.CalibrationDataReader):
 def quantize(graph: onnx.ModelProto, images: Iterable[np.ndarray]) -> onnx.ModelProto:
     """Calibrate on (H, W, 3) BGR images, and return a graph in the standard quantise-dequantise form."""
     body = [node.name for node in graph.graph.node if "/body/" in node.name and node.op_type in QUANTIZED_OPERATORS]
-    # The quantiser gives advice, through the root logger, that does not apply to this graph.
-    logging.disable(logging.WARNING)
+    # The quantiser gives advice that does not apply here, and would give the root logger a handler to print it.
+    silence = logging.NullHandler()
+    logging.root.addHandler(silence)
     try:
         with tempfile.TemporaryDirectory() as folder:
             source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
@@ -45,4 +46,4 @@ def quantize(graph: onnx.ModelProto, images: Iterable[np.ndarray]) -> onnx.Model
             )
             return onnx.load(target)
     finally:
-        logging.disable(logging.NOTSET)
+        logging.root.removeHandler(silence)
