@@ -130,6 +130,14 @@ def test_two_runs_cannot_share_a_folder_and_ctrl_c_reaches_only_the_trainer(scen
 
 
 @pytest.mark.slow
+def test_loader_workers_do_not_outlive_a_killed_run(scenes, tmp_path):
+    with start(train_words(scenes, tmp_path, {"SOLVER.MAX_ITER": 10**6, "DATALOADER.NUM_WORKERS": 2})) as process:
+        wait_for(process, "step 1 ")
+        process.kill()
+        process.communicate(timeout=60)  # the log stays open for as long as any worker lives
+
+
+@pytest.mark.slow
 def test_twenty_kills_lose_nothing(scenes, tmp_path):
     changes = STATEFUL | {"SOLVER.MAX_ITER": 150, "SOLVER.CHECKPOINT_PERIOD": 1, "TEST.EVAL_PERIOD": 25}
     folder, moments, torn_saves = tmp_path / "killed", random.Random(0), 0

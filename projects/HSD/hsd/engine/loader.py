@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import gc
 import itertools
+import multiprocessing
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -45,6 +47,14 @@ def _prepare_worker(_number: int) -> None:
     cv2.setNumThreads(0)
     # Out of reach of Ctrl-C, so that the trainer can finish its step and save.
     os.setpgid(0, 0)
+    threading.Thread(target=_exit_with_trainer, daemon=True).start()
+
+
+def _exit_with_trainer() -> None:
+    """If the trainer is killed, a worker would wait for ever to hand over its last batch."""
+    if trainer := multiprocessing.parent_process():
+        trainer.join()
+        os._exit(1)
 
 
 def _as_model_input(sample: Sample) -> dict[str, Any]:
