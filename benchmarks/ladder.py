@@ -19,14 +19,23 @@ from hsd.cli import main as hsd_command
 from hsd.data import load_split
 from hsd.evaluation import evaluate
 
-# HSD-N's trunk and recipe, with the paper's anchors, and its FE and LTD modules at a quarter of their width.
+# ResNet-18 and HSD-N's optimizer, with the paper's anchors and loss, and its FE and LTD at a quarter of their width.
 COMMON = {
     "MODEL.HSD.FIT_TO_DATA": False,
+    "MODEL.HSD.TRUNK.NAME": "resnet18.tv_in1k",
+    "MODEL.HSD.TRUNK.EXTRA_BLOCKS": ["1x1 64, 3x3 64 stride=2"],
+    "MODEL.ANCHOR_GENERATOR.SIZES": [[20], [45], [112], [256]],
+    "MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS": [[1.0, 0.5, 2.0]],
+    "MODEL.HSD.PYRAMID": False,
+    "MODEL.HSD.LOSS": "multibox",
+    "MODEL.HSD.NMS_THRESH_TEST": 0.45,
+    "MODEL.HSD.VOTE_THRESH_TEST": 1,
+    "SOLVER.BACKBONE_LR_FACTOR": 1,
+    "SOLVER.AVERAGE_WEIGHTS": 0.998,
     "INPUT.SIZE": [224, 320],
     "TEST.EVAL_PERIOD": -1,
     "MODEL.HSD.FE.BEFORE_STAGE": 0,
     "MODEL.HSD.FE.BRANCHES": ["1x1 32, attention", "3x3 32", "1x1 32, 3x3 32 dilation=3"],
-    "MODEL.HSD.FE.JOIN_NEXT_LEVEL": False,
     "MODEL.HSD.FE.ON_TOP_LEVEL": True,
     "MODEL.HSD.LTD.CHANNELS": 32,
 }
@@ -49,7 +58,9 @@ def score(folder, data, settings):
     result = folder / "test.json"
     if not result.exists():
         options = [str(word) for pair in settings.items() for word in pair]
-        if hsd_command(["train", "--data", str(data), "--output", str(folder), "--resume", *options]):
+        if hsd_command(
+            ["train", "--config-file", "HSD-N", "--data", str(data), "--output", str(folder), "--resume", *options]
+        ):
             raise SystemExit(f"The run in {folder} did not finish.")
         dataset = load_split(data, "test")
         detections = hsd.load(folder / "model_final.pth").detect_records(dataset.splits["test"])

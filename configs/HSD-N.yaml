@@ -1,19 +1,25 @@
-# The default: a small two-stage HSD that learns in minutes on a CPU.
+# The default on a CPU: a small two-stage HSD that learns in minutes. HSD-S and HSD-M share its recipe.
 _BASE_: base/common.yaml
 MODEL:
   BACKBONE:
     FREEZE_AT: 2
+  ANCHOR_GENERATOR:
+    SIZES: [[24], [64], [160]]
+    ASPECT_RATIOS: [[1.0]]  # two stages reach any shape from one anchor a cell
   HSD:
     FIT_TO_DATA: True
     TRUNK:
-      NAME: resnet18.tv_in1k
+      NAME: mobilenetv4_conv_small.e2400_r224_in1k
       STRIDES: [8, 16, 32]
-      EXTRA_BLOCKS: ["1x1 64, 3x3 64 stride=2"]
+      EXTRA_BLOCKS: []
     LATERAL: 1x1 64
+    PYRAMID: True
     FE:
       BRANCHES: [3x3 64]
-      JOIN_NEXT_LEVEL: True
       ON_TOP_LEVEL: False
+    LOSS: aligned
+    NMS_THRESH_TEST: 0.6
+    VOTE_THRESH_TEST: 0.5
 INPUT:
   AUGMENTATION: jitter
 SOLVER:
@@ -21,6 +27,7 @@ SOLVER:
   IMS_PER_BATCH: 8
   BASE_LR_BATCH: 8
   BASE_LR: 0.002
+  BACKBONE_LR_FACTOR: 0.5
   WEIGHT_DECAY: 0.05
   WEIGHT_DECAY_NORM: 0.0
   WEIGHT_DECAY_BIAS: 0.0
@@ -28,7 +35,6 @@ SOLVER:
   WARMUP_ITERS: 20
   MAX_ITER: 0  # chosen from the size of the training set
   STEPS: []
-  AVERAGE_WEIGHTS: 0.998
   CLIP_GRADIENTS:
     ENABLED: True
     CLIP_VALUE: 10.0

@@ -75,6 +75,12 @@ def test_detectron2_reads_a_config_as_we_do(name):
     assert flatten(cfg) == flatten(load_settings(name).cfg)
 
 
+def test_the_default_follows_the_device(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    for options, name in (([], "HSD-M"), (["MODEL.DEVICE", "cpu"], "HSD-N")):
+        assert load_settings(None, options).cfg == load_settings(name, options).cfg
+
+
 def test_values_are_taken_as_people_type_them(tmp_path):
     (tmp_path / "mine.yaml").write_bytes(b"\xef\xbb\xbf_BASE_: HSD-N\r\nSOLVER:\r\n  BASE_LR: 1\r\n  GAMMA: 1e-2\r\n")
     settings = load_settings(tmp_path / "mine.yaml", ["OUTPUT_DIR", "2024", "SOLVER.NESTEROV", "true"])
@@ -110,12 +116,13 @@ def test_bad_config_files_are_refused(text, cause, tmp_path):
         ("MODEL.HSD.NUM_STAGES", 1, "FE.BEFORE_STAGE"),
         ("MODEL.HSD.NUM_STAGES", 3, "each of the 3 stages"),
         ("MODEL.HSD.LATERAL", "3x5 64", "cannot be built"),
+        ("MODEL.HSD.LATERAL", "", "levels of one width"),
         ("MODEL.HSD.LTD.VARIANT", "d", "variants a, b and c"),
         ("MODEL.HSD.TRUNK.NAME", "resnet19", "timm has no model"),
         ("MODEL.HSD.TRUNK.NAME", "hf-hub:someone/model", "timm has no model"),
         ("MODEL.HSD.TRUNK.STRIDES", [], "STRIDES"),
         ("MODEL.HSD.BOX_WEIGHTS", [[1, 1], [1, 1]], "BOX_WEIGHTS"),
-        ("MODEL.ANCHOR_GENERATOR.SIZES", [[10], [20]], "each of the 4 levels"),
+        ("MODEL.ANCHOR_GENERATOR.SIZES", [[10], [20]], "each of the 3 levels"),
         ("MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS", [[0]], "positive numbers"),
         ("MODEL.PIXEL_MEAN", [1], "PIXEL_MEAN"),
         ("INPUT.SIZE", [8, 8], "INPUT.SIZE"),

@@ -62,7 +62,7 @@ def test_every_key_and_config_is_documented():
     keys = (ROOT / "docs/config.md").read_text("utf-8")
     assert [key for key in flatten(load_settings().cfg).keys() - flatten(get_cfg()) if f"`{key}`" not in keys] == []
     papers = (ROOT / "docs/papers.md").read_text("utf-8")
-    assert [name for name in CONFIGS if f"`{name}`" not in papers and name != "HSD-N"] == []
+    assert [name for name in CONFIGS if f"`{name}`" not in papers and name not in ("HSD-N", "HSD-S", "HSD-M")] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

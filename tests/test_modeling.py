@@ -11,6 +11,8 @@ from hsd.engine.meta_arch import HSDDetector, build_network
 from hsd.engine.settings import load_settings
 from hsd.errors import UserError
 from hsd.modeling import TopDownSpec, backbones
+from hsd.modeling.depthwise import DepthwiseConv, speed_up_depthwise
+from hsd.modeling.familiarity import familiarity
 from hsd.modeling.folding import fold_batch_norm
 from hsd.modeling.layers import MapShape, NonLocal
 from hsd.modeling.top_down import LocalTopDown
@@ -46,6 +48,39 @@ def test_fused_attention_is_the_unscaled_softmax():
         torch.testing.assert_close(block(x), x + 0.7 * (block.value(x).flatten(2) @ weights.mT).view_as(x))
 
 
+@pytest.mark.parametrize("side", [3, 5, 7])
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("size", [(8, 12), (7, 5), (1, 2)])
+@pytest.mark.parametrize("reduced", [False, True])
+def test_fast_depthwise_gradients_are_pytorchs(side, stride, size, reduced):
+    torch.manual_seed(0)
+    plain = nn.Conv2d(6, 6, side, stride, side // 2, groups=6, bias=False)
+    fast, x = copy.deepcopy(plain), torch.randn(3, 6, *size, requires_grad=True)
+    speed_up_depthwise(fast)
+    assert type(fast) is DepthwiseConv
+    with torch.autocast("cpu", torch.bfloat16, enabled=reduced):
+        output = fast(x)
+    gradients = torch.autograd.grad(output.float().square().sum(), (x, fast.weight))
+    for ours, theirs in zip(gradients, torch.autograd.grad(plain(x).square().sum(), (x, plain.weight)), strict=True):
+        assert (ours - theirs).norm() < (2e-2 if reduced else 1e-5) * theirs.norm()
+
+
+def test_pictures_are_familiar_if_they_are_varied_and_like_those_learnt():
+    torch.manual_seed(0)
+    network = build_network(tiny_config())
+
+    def pictures(count, low, high):
+        return torch.empty(count, 3, 1, 1).uniform_(low, high) + 20 * torch.randn(count, 3, 96, 128)
+
+    with torch.no_grad():
+        for _ in range(40):
+            network(pictures(8, 0, 255))
+    before = copy.deepcopy(network.state_dict())
+    assert familiarity(network, pictures(16, 0, 255)) > 3 and familiarity(network, pictures(16, 20, 40)) < 1
+    torch.testing.assert_close(network.state_dict(), before)
+    assert all(module.training for module in network.modules())
+
+
 SMALL_BACKBONES = ["test_resnet", "test_efficientnet", "test_byobnet", "test_convnext", "test_nfnet", "test_vit"]
 LARGE_BACKBONES = ["densenet121", "resnetv2_18", "swin_tiny_patch4_window7_224"]
 
@@ -54,7 +89,7 @@ LARGE_BACKBONES = ["densenet121", "resnetv2_18", "swin_tiny_patch4_window7_224"]
 def test_any_timm_backbone_builds_and_folds(name):
     torch.manual_seed(0)
     network = build_network(tiny_config({"MODEL.HSD.TRUNK.NAME": name, "INPUT.SIZE": [128, 160]}))
-    assert [shape[1:] for shape in network.body.shapes] == [(16, 20), (8, 10), (4, 5), (2, 3)]
+    assert [shape[1:] for shape in network.body.shapes] == [(16, 20), (8, 10), (4, 5)]
     for norm in (module for module in network.modules() if isinstance(module, nn.BatchNorm2d)):
         nn.init.uniform_(norm.weight, 0.5, 1), nn.init.normal_(norm.bias, std=0.1)
     images = torch.rand(2, 3, 128, 160) * 255
@@ -63,7 +98,7 @@ def test_any_timm_backbone_builds_and_folds(name):
         folded = copy.deepcopy(network.eval())
         fold_batch_norm(folded)
         torch.testing.assert_close(folded(images)[-1].logits, network(images)[-1].logits, atol=1e-4, rtol=1e-3)
-    if name == "test_resnet":
+    if name in ("test_resnet", "test_efficientnet"):
         assert not any(isinstance(module, nn.BatchNorm2d) for module in folded.modules())
 
 

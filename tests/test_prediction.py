@@ -11,7 +11,7 @@ import torch
 import hsd
 from hsd.cli import main
 from hsd.data import load_split
-from hsd.inference.cascade import trace_cascade
+from hsd.inference.cascade import trace_cascade, without_voting
 from hsd.inference.model_file import read_model_file
 from tiny import predictor
 
@@ -104,10 +104,13 @@ def test_bad_model_files_are_refused_by_name(kind, run, model, pictures, tmp_pat
 
 def test_the_cascade_ends_at_the_detection(model, pictures, tmp_path):
     image = cv2.imread(str(pictures[0]))
-    found = hsd.load(model, "float32")(image, threshold=0)
-    anchor, _, last = trace_cascade(read_model_file(model).build_network(), image, found.boxes[0], found.classes[0])
+    without_voting(read_model_file(model)).save(tmp_path / "plain.pth")
+    found = hsd.load(tmp_path / "plain.pth", "float32")(image, threshold=0)
+    anchor, _, last = trace_cascade(
+        read_model_file(tmp_path / "plain.pth").build_network(), image, found.boxes[0], found.classes[0]
+    )
     np.testing.assert_allclose(last.box.clip(0, [170, 120] * 2), found.boxes[0], atol=0.01)
     np.testing.assert_allclose(anchor.points[4], anchor.box.reshape(2, 2).mean(axis=0), atol=0.01)
     assert not np.allclose(anchor.points, last.points)
     assert main(["cascade", "--model", str(model), str(pictures[0]), "--output", str(tmp_path)]) == 0
-    assert cv2.imread(str(next(tmp_path.iterdir()))).shape == (484, 3 * 484, 3)
+    assert cv2.imread(str(next(tmp_path.glob("*.jpg")))).shape == (484, 3 * 484, 3)

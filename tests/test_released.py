@@ -12,7 +12,7 @@ from detectron2.engine import DefaultPredictor
 import hsd
 from hsd.cli import main
 from hsd.engine.settings import load_settings
-from hsd.engine.specs import build_loss_specs
+from hsd.engine.specs import build_criterion
 from hsd.inference.model_file import read_model_file
 from hsd.modeling import Targets, detection_losses
 
@@ -62,7 +62,7 @@ def test_anchors_outputs_and_losses(release):
 
     boxes, classes = torch.tensor(expected["gt_boxes"]), torch.tensor(expected["gt_classes"])
     targets = Targets.pad([boxes], [classes], torch.device("cpu"))
-    losses = detection_losses(stages, targets, build_loss_specs(load_settings(config).cfg))
+    losses = detection_losses(stages, targets, build_criterion(load_settings(config).cfg))
     assert_close(torch.stack(list(losses.values())), expected["losses"])
 
 

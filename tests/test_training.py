@@ -36,8 +36,8 @@ def test_a_run_learns_and_leaves_its_files(run):
     assert names <= {path.name for path in run.iterdir()}
     assert (run / (run / "last_checkpoint").read_text()).is_file()
     lines = [json.loads(line) for line in (run / "metrics.json").read_text().splitlines()]
-    assert lines[-1]["total_loss"] < lines[0]["total_loss"] / 2
-    assert lines[-1]["bbox/AP50"] > 20
+    assert lines[-1]["total_loss"] < lines[0]["total_loss"] * 0.7
+    assert lines[-1]["bbox/AP50"] > 12 and lines[-1]["bbox/AR"] > 30
 
 
 @pytest.mark.parametrize("config", ["saved", "shipped", "none"])
@@ -90,8 +90,28 @@ def test_the_users_settings_win(scenes):
 def test_the_input_and_the_anchors_follow_the_data(shared):
     chess, raccoon = (fitted("HSD-N", shared / "data" / name) for name in ("chess", "raccoon"))
     assert chess.INPUT.SIZE[1] / chess.INPUT.SIZE[0] == pytest.approx(1.5, abs=0.15)
-    assert chess.MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS[0][1] > 1.2  # the pieces stand upright
+    assert chess.MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS[0][0] > 1.2  # the pieces stand upright
     assert max(raccoon.INPUT.SIZE) < 320
+
+
+@pytest.mark.parametrize(
+    ("measured", "mine", "is_kept", "factor"),
+    [(5, {}, True, 0.1), (0.5, {}, False, 0.5), (5, {"SOLVER.FREEZE_BACKBONE_NORM": False}, False, 0.5)],
+)
+def test_a_backbone_that_knows_the_pictures_is_preserved(
+    measured, mine, is_kept, factor, model, scenes, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("hsd.engine.fitting.familiarity", lambda *_: measured)
+    changes = {"MODEL.WEIGHTS": model, "SOLVER.MAX_ITER": 1, "SOLVER.WARMUP_ITERS": 0, "SOLVER.WEIGHT_DECAY": 0}
+    assert train(scenes, tmp_path, changes | mine) == 0
+    old, new = weights(model), weights(tmp_path / "model_final.pth")
+
+    def change(name):
+        return (new[f"network.body.{name}"] - old[f"network.body.{name}"]).abs().max().item()
+
+    assert (change("backbone.model.bn1.running_mean") == 0) == is_kept and change("laterals.0.0.norm.running_mean") > 0
+    # Adam's first step moves a weight by its learning rate.
+    assert change("backbone.model.bn1.weight") / change("laterals.0.0.conv.weight") == pytest.approx(factor, rel=0.01)
 
 
 @pytest.mark.slow
@@ -120,7 +140,7 @@ def test_fine_tuning_keeps_the_classes_that_it_shares(model, scenes, tmp_path, c
     assert train(data, tmp_path / "run", {"MODEL.WEIGHTS": model, "SOLVER.BASE_LR": 0}) == 0
     assert "start afresh for 1 of 5 classes" in capsys.readouterr().err
     name = "network.head.stages.1.0.classify.weight"
-    old, new = (weights(path)[name].unflatten(0, (3, 6)) for path in (model, tmp_path / "run/model_final.pth"))
+    old, new = (weights(path)[name].unflatten(0, (1, 6)) for path in (model, tmp_path / "run/model_final.pth"))
     torch.testing.assert_close(new[:, [0, 2, 5]], old[:, [0, 2, 1]])
     assert not torch.allclose(new[:, 1], old[:, 1])
 

@@ -32,7 +32,8 @@ def reduced_dtype(device: torch.device) -> torch.dtype:
 
 def prediction_dtype(precision: str, device: torch.device) -> torch.dtype:
     # Reduced precision is the default only where its cost in accuracy has been measured.
-    return reduced_dtype(device) if precision == "auto" and device.type == "cpu" else torch.float32
+    is_reduced = precision == "half" or (precision == "auto" and device.type == "cpu")
+    return reduced_dtype(device) if is_reduced else torch.float32
 
 
 def reuse_freed_memory() -> None:

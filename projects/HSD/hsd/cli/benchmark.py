@@ -25,25 +25,27 @@ def run(args: argparse.Namespace) -> None:
 
     from ..data import read_image
     from ..data.scenes import draw_scene
+    from ..hardware import choose_device
     from ..inference import load
-    from ..inference.detector import PRECISIONS
     from ..inference.onnx_runners import installed_runtimes
     from ..inference.timing import time_parts, time_side_by_side
     from ..inference.torch_runner import TorchRunner
 
     image = read_image(args.image) if args.image else draw_scene(np.random.default_rng(0), (480, 640), 8, (28, 96))[0]
+    on_gpu = choose_device().type == "cuda"
+    in_pytorch = ["pytorch", "cuda-graph"] if on_gpu else ["pytorch"]
     detectors = {
         f"{path}, {runtime}, {precision}": load(path, precision, runtime=runtime)
         for path in args.model
-        for runtime in (installed_runtimes() if path.suffix.lower() == ".onnx" else ["pytorch"])
+        for runtime in (installed_runtimes() if path.suffix.lower() == ".onnx" else in_pytorch)
         # ONNX Runtime has one precision: the file's.
-        for precision in (["auto"] if runtime == "onnxruntime" else PRECISIONS)
+        for precision in (["auto"] if runtime == "onnxruntime" else ["half" if on_gpu else "auto", "float32"])
     }
     totals = time_side_by_side({name: partial(found, image) for name, found in detectors.items()}, args.rounds, calls=5)
     parts = {
         name: time_parts(detector.runner, image, args.rounds)
         for name, detector in detectors.items()
-        if isinstance(detector.runner, TorchRunner)
+        if isinstance(detector.runner, TorchRunner) and ", cuda-graph, " not in name
     }
     if args.json:
         print(json.dumps({"total": totals, "parts": parts}))

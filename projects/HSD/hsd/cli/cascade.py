@@ -21,13 +21,13 @@ def run(args: argparse.Namespace) -> None:
 
     from ..data import read_image
     from ..inference import Detector
-    from ..inference.cascade import draw_cascade, trace_cascade
+    from ..inference.cascade import draw_cascade, trace_cascade, without_voting
     from ..inference.model_file import read_model_file
     from ..inference.torch_runner import TorchRunner
     from ..inference.writers import FreeNames
 
     image, model = read_image(args.image), read_model_file(args.model)
-    network = model.build_network()
+    network = without_voting(model).build_network()
     found = Detector(TorchRunner(network, "float32"), model.class_names)(image, threshold=0)[: args.detections]
     if not len(found):
         raise UserError(

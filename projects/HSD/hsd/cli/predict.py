@@ -30,7 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", type=Path, metavar="DIR", help="default: a new folder under runs/")
     parser.add_argument("--format", type=_formats, help=f"any of {','.join(FORMATS)} (default: drawn,jsonl)")
     parser.add_argument("--threshold", type=float, metavar="T", help="the least score (default: the model's own)")
-    parser.add_argument("--precision", choices=["auto", "float32"], default="auto", help="of the model's arithmetic")
+    parser.add_argument(
+        "--precision", choices=["auto", "float32", "half"], default="auto", help="of the model's arithmetic"
+    )
     parser.add_argument("--json", action="store_true", help="print a line an image; alone, it writes no files")
 
 

@@ -11,7 +11,9 @@ from ..errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config-file", metavar="FILE", help="a config file or a shipped name (default: HSD-N)")
+    parser.add_argument(
+        "--config-file", metavar="FILE", help="a config file or a shipped name (default: HSD-N, or HSD-M on a GPU)"
+    )
     parser.add_argument("--data", type=Path, help="a COCO, VOC or YOLO folder, or the annotations in it that are meant")
     parser.add_argument("--minutes", type=float, help="fit the whole schedule into this much training time")
     parser.add_argument("--output", metavar="DIR", help="the run's folder (default: a new one under runs/)")

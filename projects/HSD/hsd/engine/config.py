@@ -14,8 +14,10 @@ def add_hsd_config(cfg: CfgNode) -> None:
     hsd = cfg.MODEL.HSD = CfgNode()
     hsd.NUM_CLASSES = 80  # without background; training sets it from the data
     hsd.CLASS_NAMES = []  # training sets them from the data
-    hsd.FIT_TO_DATA = False  # choose the input size and the anchors from the training set
+    hsd.FIT_TO_DATA = False  # choose the input size, the anchors and how the backbone learns from the training set
     hsd.LATERAL = "3x3 256"  # the block that makes F1 from each level; "" for none, as in SSD
+    hsd.PYRAMID = False  # add to each level of F1 the one above it, as FPN does
+    hsd.LOSS = "multibox"  # the papers'; or "aligned", which reads neither BOX_IOU, CLASS_IOU nor CLASSIFY_REGRESSED
     hsd.NUM_STAGES = 2  # the next three lists have an entry for each stage
     hsd.BOX_WEIGHTS = [[10.0, 10.0, 5.0, 5.0], [20.0, 20.0, 10.0, 10.0]]  # scales of dx, dy, dw, dh
     hsd.BOX_IOU = [0.5, 0.5]  # the least IoU at which a reference box learns to regress
@@ -28,6 +30,7 @@ def add_hsd_config(cfg: CfgNode) -> None:
     hsd.DEFORM_BACKEND = "auto"  # Detectron2's kernel on CUDA; "weight_first" for plain PyTorch everywhere
     hsd.SCORE_THRESH_TEST = 0.01  # the least score of a detection
     hsd.NMS_THRESH_TEST = 0.45  # the IoU above which a weaker box of the same class is dropped
+    hsd.VOTE_THRESH_TEST = 1.0  # boxes above this IoU with a detection refine it; 1 for none
 
     trunk = hsd.TRUNK = CfgNode()
     trunk.NAME = "vgg16.tv_in1k"  # any timm model that gives feature maps
@@ -72,7 +75,9 @@ def add_hsd_config(cfg: CfgNode) -> None:
     solver.BASE_LR_BATCH = 32  # the batch size that BASE_LR is meant for
     solver.AVERAGE_WEIGHTS = 0.0  # the decay of a moving average of the weights, which is what is saved; 0 for none
     solver.FREEZE_NORM = False  # keep every batch norm's statistics fixed
+    solver.FREEZE_BACKBONE_NORM = False  # the same, in the backbone alone
+    solver.BACKBONE_LR_FACTOR = 1.0  # the backbone's share of the learning rate
     solver.CHECKPOINT_MINUTES = 5.0  # the longest time between checkpoints, beside CHECKPOINT_PERIOD
     solver.CHECKPOINTS_KEPT = 2  # older ones are deleted
 
-    cfg.TEST.PRECISION = "auto"  # or "float32"
+    cfg.TEST.PRECISION = "auto"  # or "float32", or "half" for 16 bits on a GPU too

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import math
 import os
@@ -13,18 +14,27 @@ from detectron2.utils import comm
 
 from ..data import Dataset, Record
 from ..data.problems import relative_box_sizes, view_sizes
+from ..data.samples import TrainingSamples
 from ..errors import UserError
+from ..modeling.familiarity import familiarity
 from .anchors import HSDAnchorGenerator
+from .meta_arch import HSDDetector
 from .settings import Settings
 from .solver import MAX_WARMUP_SHARE
+from .specs import build_augmentation
 
 logger = logging.getLogger(__name__)
 
 # The input is scaled, within these bounds, until most objects' sides are within the two after them, in pixels.
 INPUT_SCALES = (0.7, 2.0)
-SMALL_OBJECT, LARGE_OBJECT = 16, 48
+SMALL_OBJECT, LARGE_OBJECT = 24, 56
+# Enlarging pictures adds no detail, but up to a point it gives small objects the cells that they need.
+MAX_ENLARGEMENT = 1.5
 INPUT_MULTIPLE = 32
 MIN_BOXES_PER_LEVEL = 20
+
+FAMILIARITY_SAMPLES, FAMILIAR_ABOVE = 16, 1.6
+FAMILIAR_LR_FACTOR = 0.1
 
 # A CPU gains no speed from a large batch, and a short run needs the extra steps.
 CPU_BATCH = 4
@@ -56,6 +66,33 @@ def fit_classes(settings: Settings, names: list[str]) -> None:
     settings.cfg.MODEL.HSD.CLASS_NAMES = list(names)
 
 
+def fit_backbone(settings: Settings, model: HSDDetector, records: list[Record]) -> None:
+    """Preserve a backbone that already knows such pictures. Any other has to adapt, which is the recipe's default."""
+    if not settings["MODEL.HSD.FIT_TO_DATA"]:
+        return
+    if not (model.pretrained or settings["MODEL.WEIGHTS"]):
+        settings.choose("SOLVER.BACKBONE_LR_FACTOR", 1.0)
+        return
+    unchanged = dataclasses.replace(build_augmentation(settings.cfg), recipe="none")
+    samples = TrainingSamples(records, unchanged, seed=0, cache_bytes=0)
+    images = torch.from_numpy(np.stack([samples[number].image for number in range(FAMILIARITY_SAMPLES)]))
+    # The main process decides, since rounding may differ between machines.
+    measured = comm.all_gather(familiarity(model.network, model.network.warp(images.permute(0, 3, 1, 2))))[0]
+    if measured > FAMILIAR_ABOVE:
+        settings.choose("SOLVER.FREEZE_BACKBONE_NORM", True)
+    if settings["SOLVER.FREEZE_BACKBONE_NORM"]:
+        model.freeze_norms(model.network.body.backbone)
+        # With fixed statistics, nothing steadies the backbone at the full rate.
+        settings.choose("SOLVER.BACKBONE_LR_FACTOR", FAMILIAR_LR_FACTOR)
+    logger.info(
+        "The pictures are %s to the backbone (%.1f). It %s its statistics, and learns at %g of the rate.",
+        "familiar" if measured > FAMILIAR_ABOVE else "new",
+        measured,
+        "keeps" if settings["SOLVER.FREEZE_BACKBONE_NORM"] or settings["SOLVER.FREEZE_NORM"] else "updates",
+        settings["SOLVER.BACKBONE_LR_FACTOR"],
+    )
+
+
 def fit_to_machine(settings: Settings) -> None:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # On a few cores, a worker only takes time from the network.
@@ -71,11 +108,10 @@ def fit_to_machine(settings: Settings) -> None:
 def _fit_input_size(settings: Settings, views: np.ndarray, sides: np.ndarray) -> None:
     """From the pictures' (P, 2) heights and widths, and the objects' (G, 2) as shares of them."""
     side = math.sqrt(math.prod(settings["INPUT.SIZE"]))
-    small = float(np.quantile(np.sqrt(sides.prod(axis=1)), 0.1)) * side
+    small = float(np.quantile(np.sqrt(sides.prod(axis=1)), 0.25)) * side
     scale = float(np.clip(np.clip(small, SMALL_OBJECT, LARGE_OBJECT) / small, *INPUT_SCALES))
-    # Enlarging pictures beyond their own size adds cost and no detail.
     native = float(np.median(np.sqrt(views.prod(axis=1))))
-    side = min(side * scale, max(native, side * INPUT_SCALES[0]))
+    side = min(side * scale, max(native * (MAX_ENLARGEMENT if scale > 1 else 1), side * INPUT_SCALES[0]))
     aspect = float(np.median(views[:, 1] / views[:, 0]).clip(1 / 4, 4))
     size = [max(round(side * aspect**power / INPUT_MULTIPLE), 2) * INPUT_MULTIPLE for power in (-0.5, 0.5)]
     if settings.choose("INPUT.SIZE", size):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,12 +17,14 @@ from ..errors import UserError
 from ..inference import Detector
 from ..inference.model_file import read_checkpoint, refuse_unusable
 from ..inference.torch_runner import TorchRunner
-from ..modeling import LossSpec, Network, Targets, detection_losses
+from ..modeling import Criterion, Network, Targets, detection_losses
 from ..modeling.backbones import build_backbone
 from ..modeling.freezing import freeze_early_layers
 from ..modeling.stage import Predictor
 from .anchors import HSDAnchorGenerator
-from .specs import build_architecture, build_loss_specs
+from .specs import build_architecture, build_criterion
+
+ALIGNED_OBJECT_PRIOR = 0.01
 
 
 def build_network(cfg: CfgNode) -> Network:
@@ -33,6 +35,8 @@ def build_network(cfg: CfgNode) -> Network:
     for module in network.modules():
         if isinstance(module, Predictor):
             module.backend = cfg.MODEL.HSD.DEFORM_BACKEND
+    if cfg.MODEL.HSD.LOSS == "aligned":
+        network.head.expect_objects(ALIGNED_OBJECT_PRIOR)
     return network
 
 
@@ -48,10 +52,11 @@ class HSDDetector(nn.Module):
         self,
         *,
         network: Network,
-        loss_specs: Sequence[LossSpec],
+        criterion: Criterion,
         pretrained: bool = True,
         freeze_at: int = 0,
         freeze_norm: bool = False,
+        freeze_backbone_norm: bool = False,
         precision: str = "auto",
     ) -> None:
         """
@@ -59,19 +64,20 @@ class HSDDetector(nn.Module):
             pretrained: if training starts before any weights were loaded, the backbone starts from ImageNet's.
             freeze_at: the backbone is fixed up to the stride 2 ** freeze_at, or 4 for 2, as in Detectron2's ResNet.
             freeze_norm: no batch norm updates its statistics.
-            precision: of prediction, "auto" or "float32".
+            freeze_backbone_norm: none in the backbone does.
+            precision: of prediction, as in `hsd.load`.
         """
         super().__init__()
         self.network = network
-        self.loss_specs = list(loss_specs)
+        self.criterion = criterion
         self.pretrained = pretrained
         self.precision = precision
         self.has_weights = False
         self._detector: Detector | None = None
         frozen_stride = 2**freeze_at if freeze_at else 0
         self._fixed_layers = freeze_early_layers(network.body.backbone, network.architecture.input_size, frozen_stride)
-        if freeze_norm:
-            self._fixed_layers += [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
+        if freeze_norm or freeze_backbone_norm:
+            self.freeze_norms(network if freeze_norm else network.body.backbone)
         self.register_load_state_dict_post_hook(HSDDetector._after_loading)
         self.train()
 
@@ -83,16 +89,21 @@ class HSDDetector(nn.Module):
             refuse_unusable(read_checkpoint(weights), weights)
         return {
             "network": build_network(cfg),
-            "loss_specs": build_loss_specs(cfg),
+            "criterion": build_criterion(cfg),
             "pretrained": cfg.MODEL.HSD.TRUNK.PRETRAINED,
             "freeze_at": cfg.MODEL.BACKBONE.FREEZE_AT,
             "freeze_norm": cfg.SOLVER.FREEZE_NORM,
+            "freeze_backbone_norm": cfg.SOLVER.FREEZE_BACKBONE_NORM,
             "precision": cfg.TEST.PRECISION,
         }
 
     @property
     def device(self) -> torch.device:
         return self.network.anchors.device
+
+    def freeze_norms(self, part: nn.Module) -> None:
+        """Keep the statistics of the batch norms in a part of the network."""
+        self._fixed_layers += [module.eval() for module in part.modules() if isinstance(module, nn.BatchNorm2d)]
 
     def ensure_weights(self) -> None:
         """Start from ImageNet, unless weights were loaded. Building a model alone never downloads anything."""
@@ -114,7 +125,7 @@ class HSDDetector(nn.Module):
             image_boxes.scale(images.shape[3] / item["image"].shape[2], images.shape[2] / item["image"].shape[1])
         classes = [item["instances"].gt_classes for item in batched_inputs]
         targets = Targets.pad([image_boxes.tensor for image_boxes in boxes], classes, self.device)
-        return detection_losses(self.network(images), targets, self.loss_specs)
+        return detection_losses(self.network(images), targets, self.criterion)
 
     def _predict(self, batched_inputs: list[dict[str, Any]]) -> list[dict[str, Instances]]:
         if not self.has_weights:

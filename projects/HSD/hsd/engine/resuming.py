@@ -9,7 +9,7 @@ from typing import Any
 from ..data import Dataset
 from ..errors import UserError
 from ..inference.model_file import ModelFile
-from .settings import Settings, flatten, set_key
+from .settings import Settings, flatten, set_key, with_defaults
 
 logger = logging.getLogger(__name__)
 
@@ -36,8 +36,9 @@ def restore_settings(settings: Settings, checkpoint: ModelFile) -> None:
     if checkpoint.training is None:
         raise UserError(f"{checkpoint.path} is a model without a training state, so the run cannot be resumed from it.")
     request = checkpoint.training["request"]
+    request["values"] = with_defaults(request["values"])
     asked = flatten(settings.cfg)
-    for key, used in checkpoint.training["config"].items():
+    for key, used in with_defaults(checkpoint.training["config"]).items():
         if key in UNTRACKED_KEYS or key not in asked:
             continue
         # Leaving out an option, or the config file, does not undo it.

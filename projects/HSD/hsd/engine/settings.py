@@ -14,9 +14,10 @@ import yaml
 from detectron2.config import CfgNode, get_cfg
 
 from ..errors import UserError
+from ..hardware import choose_device
 from .config import add_hsd_config
 
-DEFAULT_CONFIG = "HSD-N"
+DEFAULT_CONFIGS = {"cpu": "HSD-N", "cuda": "HSD-M"}
 SHIPPED = Path(str(resources.files("hsd.configs")))
 MAX_BASE_DEPTH = 20
 
@@ -46,21 +47,36 @@ class Settings:
 
 def load_settings(config: str | Path | None = None, options: Sequence[Any] = ()) -> Settings:
     """Merge a config file or shipped name, its bases, and KEY VALUE pairs."""
-    cfg = get_cfg()
-    add_hsd_config(cfg)
-    path = find_config(config or DEFAULT_CONFIG)
+    if len(options) % 2:
+        raise UserError(f"Config options come in KEY VALUE pairs, after every --flag, but these do not: {options}")
+    overrides = dict(zip(options[::2], options[1::2], strict=True))
+    cfg = _default_cfg()
+    path = find_config(config or default_config(overrides.get("MODEL.DEVICE", cfg.MODEL.DEVICE)))
     settings = Settings(cfg, path.stem if config else None)
     for source, values in _read_with_bases(path):
         for key, value in values.items():
             set_key(cfg, key, value, str(source))
         if not _is_shipped(source):
             settings.explicit.update(values)
-    if len(options) % 2:
-        raise UserError(f"Config options come in KEY VALUE pairs, after every --flag, but these do not: {options}")
-    for key, value in zip(options[::2], options[1::2], strict=True):
+    for key, value in overrides.items():
         set_key(cfg, key, value, "the command line")
         settings.explicit.add(key)
     return settings
+
+
+def default_config(device: str) -> str:
+    return DEFAULT_CONFIGS[choose_device(device).type]
+
+
+def with_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Complete the keys that a file holds. A key that is newer than the file had its default's meaning there."""
+    return flatten(_default_cfg()) | dict(stored)
+
+
+def _default_cfg() -> CfgNode:
+    cfg = get_cfg()
+    add_hsd_config(cfg)
+    return cfg
 
 
 def find_config(name: str | Path) -> Path:

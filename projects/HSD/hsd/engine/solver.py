@@ -16,11 +16,11 @@ from ..modeling import Network
 MAX_WARMUP_SHARE = 0.1
 
 
-def build_optimizer(solver: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
+def build_optimizer(solver: CfgNode, network: Network) -> torch.optim.Optimizer:
     """Each group's "lr_factor" is its share of the scheduled rate."""
     merged: dict[tuple[float, float], list[Tensor]] = {}
     for group in get_default_optimizer_params(
-        model,
+        network,
         base_lr=1.0,
         weight_decay=solver.WEIGHT_DECAY,
         weight_decay_norm=solver.WEIGHT_DECAY_NORM,
@@ -29,7 +29,14 @@ def build_optimizer(solver: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     ):
         # One group a setting, not one a tensor, so that the fused update has something to fuse.
         merged.setdefault((group["lr"], group["weight_decay"]), []).extend(group["params"])
-    groups = [{"params": params, "lr_factor": lr, "weight_decay": decay} for (lr, decay), params in merged.items()]
+    # The backbone's parameters come first anyway, so splitting keeps the order by which checkpoints number them.
+    backbone = set(network.body.backbone.parameters())
+    groups = [
+        {"params": part, "lr_factor": lr * factor, "weight_decay": decay}
+        for (lr, decay), parameters in merged.items()
+        for in_backbone, factor in ((True, solver.BACKBONE_LR_FACTOR), (False, 1))
+        if (part := [parameter for parameter in parameters if (parameter in backbone) == in_backbone])
+    ]
     if solver.OPTIMIZER == "AdamW":
         return torch.optim.AdamW(groups, betas=(solver.MOMENTUM, 0.99), fused=True)
     return torch.optim.SGD(groups, momentum=solver.MOMENTUM, nesterov=solver.NESTEROV, foreach=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from detectron2.config import CfgNode
@@ -11,8 +12,10 @@ from detectron2.config import CfgNode
 from ..data.augmentation import FLIP_AXES, RECIPES, Augmentation
 from ..errors import UserError
 from ..inference.detector import PRECISIONS
-from ..modeling import Architecture, EnhanceSpec, LossSpec, SelectionSpec, StageSpec, TopDownSpec, TrunkSpec
+from ..modeling import Architecture, Criterion, EnhanceSpec, SelectionSpec, StageSpec, TopDownSpec, TrunkSpec
+from ..modeling.aligned_loss import aligned_terms
 from ..modeling.backbones import pixel_statistics
+from ..modeling.multibox_loss import MultiboxSpec, multibox_terms
 from ..ops.deform_conv import BACKENDS
 from .anchors import HSDAnchorGenerator
 from .settings import get_key, is_list_of_numbers
@@ -22,6 +25,7 @@ MIN_INPUT_SIDE, MAX_INPUT_SIDE = 64, 4096
 CHOICES: dict[str, Collection[Any]] = {
     "MODEL.META_ARCHITECTURE": ["HSDDetector"],
     "MODEL.HSD.DEFORM_BACKEND": BACKENDS,
+    "MODEL.HSD.LOSS": ["multibox", "aligned"],
     "MODEL.HSD.OFFSET_CONVS": [0, 1, 2],
     "INPUT.FORMAT": ["BGR"],
     "INPUT.AUGMENTATION": RECIPES,
@@ -37,10 +41,12 @@ LEAST = {
     "MODEL.HSD.NUM_STAGES": 1,
     "MODEL.HSD.LTD.CHANNELS": 1,
     "MODEL.HSD.NEGATIVES_PER_POSITIVE": 0,
+    "MODEL.HSD.VOTE_THRESH_TEST": 0,
     "DATALOADER.CACHE_GB": 0,
     "SOLVER.IMS_PER_BATCH": 1,
     "SOLVER.BASE_LR": 0,
     "SOLVER.BASE_LR_BATCH": 1,
+    "SOLVER.BACKBONE_LR_FACTOR": 0,
     "SOLVER.MAX_ITER": 0,
     "SOLVER.MINUTES": 0,
     "SOLVER.CHECKPOINTS_KEPT": 1,
@@ -96,20 +102,26 @@ def build_architecture(cfg: CfgNode) -> Architecture:
         trunk=_spec(TrunkSpec, hsd.TRUNK),
         top_down=_spec(TopDownSpec, hsd.LTD),
         lateral=hsd.LATERAL,
+        pyramid=hsd.PYRAMID,
         enhance=_spec(EnhanceSpec, hsd.FE),
         stages=[StageSpec(list(weights), hsd.OFFSET_CONVS) for weights in hsd.BOX_WEIGHTS[: hsd.NUM_STAGES]],
         release_sampling=hsd.RELEASE_SAMPLING,
         reject_threshold=hsd.REJECT_THRESHOLD,
-        selection=SelectionSpec(hsd.SCORE_THRESH_TEST, hsd.NMS_THRESH_TEST, cfg.TEST.DETECTIONS_PER_IMAGE),
+        selection=SelectionSpec(
+            hsd.SCORE_THRESH_TEST, hsd.NMS_THRESH_TEST, cfg.TEST.DETECTIONS_PER_IMAGE, hsd.VOTE_THRESH_TEST
+        ),
     )
 
 
-def build_loss_specs(cfg: CfgNode) -> list[LossSpec]:
+def build_criterion(cfg: CfgNode) -> Criterion:
     hsd = cfg.MODEL.HSD
-    return [
-        LossSpec(hsd.BOX_IOU[stage], hsd.CLASS_IOU[stage], hsd.CLASSIFY_REGRESSED, hsd.NEGATIVES_PER_POSITIVE)
+    if hsd.LOSS == "aligned":
+        return partial(aligned_terms, negatives_per_positive=hsd.NEGATIVES_PER_POSITIVE)
+    specs = [
+        MultiboxSpec(hsd.BOX_IOU[stage], hsd.CLASS_IOU[stage], hsd.CLASSIFY_REGRESSED, hsd.NEGATIVES_PER_POSITIVE)
         for stage in range(hsd.NUM_STAGES)
     ]
+    return partial(multibox_terms, specs=specs)
 
 
 def build_augmentation(cfg: CfgNode) -> Augmentation:

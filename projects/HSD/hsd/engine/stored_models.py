@@ -12,7 +12,7 @@ from ..errors import UserError
 from ..inference.model_file import PREFIX, ModelFile
 from ..modeling import Network
 from .meta_arch import HSDDetector
-from .settings import Settings, flatten
+from .settings import Settings, flatten, with_defaults
 
 logger = logging.getLogger(__name__)
 
@@ -36,8 +36,8 @@ def package(cfg: CfgNode, network: Network) -> ModelFile:
 def adopt_settings(settings: Settings, stored: ModelFile) -> None:
     """Take from a model what its training took from its data; or all of its architecture, if no config was named."""
     from_data = DATA_KEYS + (FITTED_KEYS if settings["MODEL.HSD.FIT_TO_DATA"] else ())
-    for key, value in stored.settings.items():
-        if settings.name is None or key in from_data:
+    for key, value in with_defaults(stored.settings).items():
+        if key.startswith(ARCHITECTURE_KEYS) and (settings.name is None or key in from_data):
             settings.choose(key, value)
 
 

@@ -38,7 +38,7 @@ class Trainer(TrainerBase):
         self.model = model.train()
         self.parallel_model = create_ddp_model(model, **_ddp_options(model.device))
         self.parameters: list[torch.Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        self.optimizer = build_optimizer(cfg.SOLVER, model)
+        self.optimizer = build_optimizer(cfg.SOLVER, model.network)
         self.dtype = reduced_dtype(model.device) if cfg.SOLVER.AMP.ENABLED else torch.float32
         self.scaler = torch.GradScaler(model.device.type, enabled=self.dtype == torch.float16)
         self.average = WeightAverage(model.network, cfg.SOLVER.AVERAGE_WEIGHTS) if cfg.SOLVER.AVERAGE_WEIGHTS else None

@@ -19,13 +19,13 @@ from ..evaluation import evaluate, require_shared_classes, write_report, write_s
 from ..hardware import reuse_freed_memory
 from ..inference.model_file import ModelFile, read_model_file
 from .datasets import load_training_data, load_validation_data
-from .fitting import fit_to_data, fit_to_machine
+from .fitting import fit_backbone, fit_to_data, fit_to_machine
 from .hooks import Checkpoints, MetricsFile, Progress, Validation, stopping_on_signals
 from .loader import training_batches
 from .meta_arch import HSDDetector
 from .resuming import compare_data, describe_data, describe_request, restore_settings
 from .run_folder import RunFolder
-from .settings import DEFAULT_CONFIG, Settings, flatten
+from .settings import Settings, default_config, flatten
 from .specs import check_config
 from .stored_models import adopt_settings, load_for_fine_tuning, load_weights, package
 from .trainer import Diverged, Trainer
@@ -94,7 +94,7 @@ def _run_folder(settings: Settings, resume: bool) -> RunFolder:
     if "OUTPUT_DIR" in settings.explicit:
         return RunFolder(Path(settings["OUTPUT_DIR"]))
     data = settings["DATASETS.FOLDER"]
-    name = "-".join(filter(None, [settings.name or DEFAULT_CONFIG, Path(data).stem]))
+    name = "-".join(filter(None, [settings.name or default_config(settings["MODEL.DEVICE"]), Path(data).stem]))
     return RunFolder.by_default(name, data, resume)
 
 
@@ -116,6 +116,7 @@ def _start(settings: Settings) -> tuple[Dataset, HSDDetector]:
     if stored is not None:
         load_for_fine_tuning(model, stored, dataset.class_names)
     model.ensure_weights()
+    fit_backbone(settings, model, dataset.splits["train"])
     return dataset, model
 
 

@@ -14,13 +14,14 @@ def load(path: str | Path, precision: str = "auto", *, device: str = "auto", run
     """Open a model file, or a file from `hsd export`, for prediction.
 
     Args:
-        precision: "auto" uses bfloat16 on CPUs that compute it natively; "float32" never does.
+        precision: "auto" uses bfloat16 on CPUs that compute it natively, "half" uses 16 bits on GPUs too, and
+            "float32" never does.
         device: for a model file: "auto", "cpu", "cuda" or "cuda:N".
         runtime: for an exported file: "openvino", "onnxruntime", or of those installed the one that runs fastest
-            ("auto") or starts fastest ("quick-start").
+            ("auto") or starts fastest ("quick-start"). For a model file on a GPU, "cuda-graph" replays the network.
     """
     if precision not in PRECISIONS:
-        raise UserError(f'The precision is "auto" or "float32", not "{precision}".')
+        raise UserError(f'The precision is "auto", "float32" or "half", not "{precision}".')
     if Path(path).suffix.lower() == ".onnx":
         from .onnx_runners import open_exported
 
@@ -33,5 +34,5 @@ def load(path: str | Path, precision: str = "auto", *, device: str = "auto", run
     from .torch_runner import TorchRunner
 
     model = read_model_file(Path(path))
-    runner = TorchRunner(model.build_network().to(choose_device(device)), precision)
+    runner = TorchRunner(model.build_network().to(choose_device(device)), precision, runtime == "cuda-graph")
     return Detector(runner, model.class_names, model.thresholds, model.architecture.tile)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -11,6 +12,7 @@ import torch
 from ..data.drawing import class_colour, text_tag
 from ..modeling import Network
 from ..ops.deform_conv import TAPS, sample_positions
+from .model_file import ModelFile
 
 GREEN, RED, WHITE = (60, 220, 60), (40, 40, 240), (255, 255, 255)
 PANEL_WIDTH = 480
@@ -21,6 +23,12 @@ class Step(NamedTuple):
 
     box: np.ndarray  # (4,)
     points: np.ndarray  # (9, 2) x, y of the taps that read this box, row by row
+
+
+def without_voting(model: ModelFile) -> ModelFile:
+    """The model whose every detection is one anchor's box, which can be traced."""
+    selection = replace(model.architecture.selection, vote_threshold=1.0)
+    return replace(model, architecture=replace(model.architecture, selection=selection))
 
 
 @torch.no_grad()

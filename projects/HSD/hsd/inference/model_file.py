@@ -16,7 +16,7 @@ from ..errors import UserError
 from ..files import write_whole
 from ..modeling import Architecture, Network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_KEY = "hsd_format_version"
 # The weights are stored under the names they have in `HSDDetector`, so that Detectron2's checkpointer loads them.
 PREFIX = "network."
@@ -63,12 +63,19 @@ def read_model_file(path: Path) -> ModelFile:
     contents = read_checkpoint(path)
     refuse_unusable(contents, path)
     try:
-        architecture = Architecture.from_dict(contents["architecture"])
+        architecture = Architecture.from_dict(_current_fields(contents["architecture"], contents[VERSION_KEY]))
         weights = {name.removeprefix(PREFIX): tensor for name, tensor in contents["model"].items()}
         plain = {key: contents[key] for key in ("class_names", "thresholds", "score", "settings", "training")}
         return ModelFile(architecture=architecture, weights=weights, path=path, **plain)
     except (KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is not an HSD model file. Use one that `hsd train` or `hsd convert` wrote.") from error
+
+
+def _current_fields(fields: dict[str, Any], version: int) -> dict[str, Any]:
+    """An architecture as the current format describes it."""
+    if version < 2:
+        fields = fields | {"pyramid": False, "selection": fields["selection"] | {"vote_threshold": 1.0}}
+    return fields
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

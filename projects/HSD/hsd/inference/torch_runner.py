@@ -8,15 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from ..errors import UserError
 from ..hardware import prediction_dtype, reuse_freed_memory
 from ..modeling import Network
 from ..modeling.folding import fold_batch_norm
+from .cuda_graphs import Replayed
 
 
 class TorchRunner:
     """Runs a copy of a network with batch norm folded and its body in the chosen precision."""
 
-    def __init__(self, network: Network, precision: str) -> None:
+    def __init__(self, network: Network, precision: str, cuda_graph: bool = False) -> None:
         reuse_freed_memory()
         self.device = network.anchors.device
         self.batch_size = 16 if self.device.type == "cuda" else 4
@@ -24,6 +26,10 @@ class TorchRunner:
             self.network = copy.deepcopy(network).eval()
             fold_batch_norm(self.network)
             self.network.body.to(prediction_dtype(precision, self.device))
+        if cuda_graph:
+            if self.device.type != "cuda":
+                raise UserError('The runtime "cuda-graph" needs a GPU. Use "auto".')
+            self.network.forward = Replayed(self.network.forward)  # type: ignore[method-assign, assignment]
 
     @torch.no_grad()
     def __call__(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

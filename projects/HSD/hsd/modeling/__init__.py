@@ -1,13 +1,13 @@
 """The network in plain PyTorch. Nothing here reads a config or needs Detectron2."""
 
 from .architecture import Architecture, EnhanceSpec, SelectionSpec, StageSpec, TopDownSpec, TrunkSpec
-from .losses import LossSpec, Targets, detection_losses
+from .losses import Criterion, Targets, detection_losses
 from .network import Network
 
 __all__ = [
     "Architecture",
+    "Criterion",
     "EnhanceSpec",
-    "LossSpec",
     "Network",
     "SelectionSpec",
     "StageSpec",

@@ -45,6 +45,7 @@ class SelectionSpec:
     score_threshold: float
     nms_threshold: float
     max_detections: int
+    vote_threshold: float  # boxes above this IoU with a detection refine it; 1 for none
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Architecture:
     trunk: TrunkSpec
     top_down: TopDownSpec
     lateral: str  # the block that makes F1 from each level; empty for none
+    pyramid: bool  # each level of F1 has the one above added to it
     enhance: EnhanceSpec
     stages: list[StageSpec]
     release_sampling: bool  # deformable convolutions as the authors released them, not as their paper has them

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from torch.nn import functional as F
 
 from ..errors import UserError
 from .architecture import TrunkSpec
+from .depthwise import speed_up_depthwise
 from .layers import ConvUnit, L2Norm
 
 
@@ -70,6 +72,7 @@ class TimmBackbone(nn.Module):
         if _pretrained_config(spec.name).fixed_input_size:
             options["img_size"] = tuple(input_size)
         self.model = _create_timm_model(spec.name, pretrained=pretrained, **options)
+        speed_up_depthwise(self.model)
         self.channels_last = getattr(self.model, "output_fmt", None) == "NHWC"
 
         reductions = self.model.feature_info.reduction()
@@ -118,6 +121,8 @@ def _pretrained_config(name: str) -> Any:
 
 
 def _create_timm_model(name: str, pretrained: bool, **options: Any) -> Any:
+    # It would warn that the classifier's weights go unused.
+    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
     try:
         return timm.create_model(name, pretrained=pretrained, **options)
     except Exception as error:  # the hub's client and timm's builders raise many unrelated types

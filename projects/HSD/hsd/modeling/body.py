@@ -10,7 +10,7 @@ from .architecture import Architecture
 from .backbones import build_backbone
 from .enhance import FeatureEnhance
 from .layers import Block, MapShape
-from .top_down import LocalTopDown
+from .top_down import LocalTopDown, sum_top_down
 
 
 class Body(nn.Module):
@@ -43,6 +43,9 @@ class Body(nn.Module):
         self.laterals = nn.ModuleList(laterals)
         channels = [lateral.out_channels for lateral in laterals]
         self.shapes = [shape._replace(channels=count) for shape, count in zip(shapes, channels, strict=True)]
+        self.pyramid = architecture.pyramid
+        if self.pyramid and len(set(channels)) > 1:
+            raise UserError(f"MODEL.HSD.PYRAMID needs levels of one width, not {channels}. Set MODEL.HSD.LATERAL.")
 
         self.num_stages = len(architecture.stages)
         self.enhanced_stage = architecture.enhance.before_stage
@@ -55,4 +58,6 @@ class Body(nn.Module):
         for extra in self.extras:
             levels.append(extra(levels[-1]))
         levels = [lateral(level) for lateral, level in zip(self.laterals, self.top_down(levels), strict=True)]
+        if self.pyramid:
+            levels = sum_top_down(levels)
         return [self.enhance(levels) if n == self.enhanced_stage else levels for n in range(1, self.num_stages + 1)]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
+from .depthwise import DepthwiseConv
 from .freezing import count_uses
 from .network import Network
 
@@ -24,8 +25,9 @@ def fold_batch_norm(network: Network) -> None:
     def note_input(norm: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         read_by[norm] = inputs[0].grad_fn
 
-    # Subclasses of Conv2d may standardise their weights, which would undo the folding.
-    hooks = [conv.register_forward_hook(note_output) for conv in body.modules() if type(conv) is nn.Conv2d]
+    # Other subclasses of Conv2d may standardise their weights, which would undo the folding.
+    plain: list[Any] = [conv for conv in body.modules() if type(conv) in (nn.Conv2d, DepthwiseConv)]
+    hooks = [conv.register_forward_hook(note_output) for conv in plain]
     norms = {name: norm for name, norm in body.named_modules() if isinstance(norm, nn.BatchNorm2d)}
     hooks += [norm.register_forward_pre_hook(note_input) for norm in norms.values()]
     with torch.inference_mode(False), torch.enable_grad():

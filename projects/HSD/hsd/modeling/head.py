@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -54,6 +54,15 @@ class Head(nn.Module):
             )
             for index, spec in enumerate(specs)
         )
+
+    @torch.no_grad()
+    def expect_objects(self, probability: float) -> None:
+        """Make every untrained classifier give objects this probability, so that background does not swamp a run."""
+        for stage in self.stages.children():
+            for roc, (_, _, anchors) in zip(stage.children(), self.level_shapes, strict=True):
+                if (bias := roc.get_submodule("classify").bias) is not None:
+                    by_anchor = cast(Tensor, bias).view(anchors, -1)
+                    by_anchor[:, 0] = math.log((by_anchor.shape[1] - 1) * (1 - probability) / probability)
 
     def forward(self, features: list[list[Tensor]], anchors: Tensor, skip_rejected: bool) -> list[StageOutput]:
         """Run every stage, in float32.

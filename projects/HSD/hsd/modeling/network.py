@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..errors import UserError
-from ..ops.selection import select_detections
+from ..ops.selection import select_detections, vote_on_boxes
 from .architecture import Architecture
 from .body import Body
 from .head import Head, StageOutput
@@ -47,11 +47,14 @@ class Network(nn.Module):
         images = images.to(self.anchors.device, non_blocking=True).float()
         return F.interpolate(images, self.architecture.input_size, mode="bilinear")
 
+    def normalize(self, images: Tensor) -> Tensor:
+        """Warped images as the body takes them."""
+        images = (images - self.pixel_mean) / self.pixel_std
+        return images.to(next(self.body.parameters()).dtype, memory_format=torch.channels_last)
+
     def forward(self, images: Tensor, skip_rejected: bool = False) -> list[StageOutput]:
         """Every stage's outputs for (B, 3, H, W) warped images."""
-        images = (images - self.pixel_mean) / self.pixel_std
-        body_dtype = next(self.body.parameters()).dtype
-        features = self.body(images.to(body_dtype, memory_format=torch.channels_last))
+        features = self.body(self.normalize(images))
         # Eight bits of mantissa cannot hold a box or a sample position.
         with torch.autocast(images.device.type, enabled=False):
             return self.head(features, self.anchors, skip_rejected)
@@ -70,11 +73,13 @@ class Network(nn.Module):
             boxes (B, D, 4) in each picture's own pixels, scores (B, D) and classes (B, D), padded with score 0.
         """
         last = self(images, skip_rejected=True)[-1]
-        scores = last.logits.softmax(dim=-1)[..., 1:] * last.kept.unsqueeze(-1)
+        all_scores = last.logits.softmax(dim=-1)[..., 1:] * last.kept.unsqueeze(-1)
         limits = self.architecture.selection
         boxes, scores, classes = select(
-            last.boxes, scores, limits.score_threshold, limits.nms_threshold, limits.max_detections
+            last.boxes, all_scores, limits.score_threshold, limits.nms_threshold, limits.max_detections
         )
+        if limits.vote_threshold < 1:
+            boxes = vote_on_boxes(boxes, classes, last.boxes, all_scores, limits.vote_threshold)
         in_unit_square = (boxes / boxes.new_tensor(_as_corner(self.architecture.input_size))).clamp(0, 1)
         # A box that lay wholly outside the picture has been clipped to nothing.
         has_area = (in_unit_square[..., 2] > in_unit_square[..., 0]) & (in_unit_square[..., 3] > in_unit_square[..., 1])

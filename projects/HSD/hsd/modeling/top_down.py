@@ -1,4 +1,4 @@
-"""The Local Top-Down (LTD) module: each level hears from the next few levels above it, not from all of them."""
+"""Top-down paths. In Local Top-Down (LTD), a level hears from the next few above it; in a pyramid, from all."""
 
 from __future__ import annotations
 
@@ -58,6 +58,14 @@ class LocalTopDown(nn.Module):
             for level_parts, arrived in zip(parts, travelling, strict=False):
                 level_parts.insert(1, arrived)
         return [torch.cat(level_parts, dim=1) if len(level_parts) > 1 else level_parts[0] for level_parts in parts]
+
+
+def sum_top_down(levels: list[Tensor]) -> list[Tensor]:
+    """FPN's path, without weights: add to each level the upsampled sum of those above it."""
+    summed = levels[-1:]
+    for level in reversed(levels[:-1]):
+        summed.insert(0, level + F.interpolate(summed[0], [int(side) for side in level.shape[2:]]))
+    return summed
 
 
 def _deconvolution_shape(source: int, target: int) -> tuple[int, int]:

@@ -116,7 +116,8 @@ def cap_at_border(offsets: Tensor) -> Tensor:
     There, a sample outside [0, H) x [0, W) is zero, and one past the last centre reads that centre.
     """
     regular, by_tap = _regular_positions(offsets), _by_tap(offsets)
-    size = offsets.new_tensor([int(side) for side in offsets.shape[2:]]).view(2, 1, 1)
+    # The middle tap of the last cell. Making a tensor of the sides would wait for a GPU.
+    size = regular[TAPS // 2, :, -1:, -1:] + 1
     positions = regular + by_tap
     inside = (positions >= 0) & (positions < size)
     far_outside = -2 - regular

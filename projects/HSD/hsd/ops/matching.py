@@ -1,4 +1,4 @@
-"""SSD's matching and hard-negative mining, for a whole batch at once."""
+"""Matching boxes to objects, and hard-negative mining, for a whole batch at once."""
 
 from __future__ import annotations
 
@@ -30,10 +30,20 @@ def match_boxes(boxes: Tensor, gt_boxes: Tensor, gt_present: Tensor) -> Match:
         gt_boxes: (B, G, 4), padded with empty boxes after the real ones; G is at least 1.
         gt_present: (B, G), false for padding.
     """
-    per_image = boxes.shape[1] * gt_boxes.shape[1]
-    images = max(MAX_OVERLAPS["cuda" if boxes.is_cuda else "cpu"] // per_image, 1)
+    images = _images_at_once(boxes, gt_boxes)
     parts = map(_match, boxes.split(images), gt_boxes.split(images), gt_present.split(images))
     return Match(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def nearest_boxes(boxes: Tensor, gt_boxes: Tensor, count: int) -> Tensor:
+    """For each of the (B, G, 4) objects, the (B, G, count) indices of the (B, A, 4) boxes that overlap it most."""
+    images = _images_at_once(boxes, gt_boxes)
+    overlaps = map(pairwise_iou, gt_boxes.split(images), boxes.split(images))
+    return torch.cat([part.topk(min(count, boxes.shape[1]), sorted=False).indices for part in overlaps])
+
+
+def _images_at_once(boxes: Tensor, gt_boxes: Tensor) -> int:
+    return max(MAX_OVERLAPS["cuda" if boxes.is_cuda else "cpu"] // (boxes.shape[1] * gt_boxes.shape[1]), 1)
 
 
 def _match(boxes: Tensor, gt_boxes: Tensor, gt_present: Tensor) -> Match:
@@ -53,7 +63,7 @@ def mine_hard_negatives(losses: Tensor, positive: Tensor, ratio: int) -> Tensor:
     """
     quota = ratio * positive.sum(dim=1, keepdim=True).clamp(min=1)
     # Reading the quota would stall a GPU, which ranks everything quickly anyway.
-    ranked = losses.shape[1] if losses.is_cuda else min(int(quota.max()), losses.shape[1])
+    ranked = min(int(quota.max()), losses.shape[1]) if losses.is_cpu else losses.shape[1]
     worst = losses.detach().masked_fill(positive, -1).topk(ranked, dim=1).indices
     within_quota = torch.arange(ranked, device=losses.device) < quota
     return torch.zeros_like(positive).scatter_(1, worst, within_quota) & ~positive

@@ -1,0 +1,118 @@
+"""torchvision's SSDLite and FCOS on ImageNet backbones, with every part of HSD's recipe that applies to them.
+
+They get its cached and augmented samples, bfloat16, channels-last, fast depthwise gradients, AdamW and its schedule.
+"""
+
+import time
+from functools import partial
+
+import numpy as np
+import timm
+import torch
+from torch import nn
+from torchvision import models
+from torchvision.models.detection import FCOS, fcos, ssd, ssdlite
+from torchvision.models.detection.anchor_utils import AnchorGenerator, DefaultBoxGenerator
+from torchvision.models.detection.backbone_utils import BackboneWithFPN
+from torchvision.models.detection.transform import GeneralizedRCNNTransform
+
+from hsd.data import read_image
+from hsd.detections import Detections
+from hsd.engine.loader import training_batches
+from hsd.engine.solver import learning_rate, progress
+from hsd.hardware import reduced_dtype, reuse_freed_memory
+from hsd.modeling.depthwise import speed_up_depthwise
+
+BATCH, RATE = 8, 2e-3
+LIMITS = {"score_thresh": 0.01, "nms_thresh": 0.6, "detections_per_img": 200}
+
+
+def with_imagenet_weights(model, timm_name):
+    """timm has the same networks under other names, with their tensors in the same order."""
+    tensors = timm.create_model(timm_name, pretrained=True).state_dict().values()
+    pairs = zip(model.state_dict().items(), tensors, strict=True)
+    model.load_state_dict({name: theirs.view_as(own) for (name, own), theirs in pairs})
+    return model
+
+
+def build_ssdlite(num_classes, size):
+    trunk = with_imagenet_weights(models.mobilenet_v3_large(), "mobilenetv3_large_100.ra_in1k")
+    backbone = ssdlite._mobilenet_extractor(trunk, 6, nn.BatchNorm2d)
+    trunk.features[:4].requires_grad_(False)  # up to stride 4, as in HSD
+    channels = [level.shape[1] for level in backbone.eval()(torch.zeros(1, 3, *size)).values()]
+    # torchvision's smallest default box is a fifth of the picture, which would miss most of these objects.
+    anchors = DefaultBoxGenerator([[2, 3]] * 6, min_ratio=0.07, max_ratio=0.95)
+    head = ssdlite.SSDLiteHead(channels, anchors.num_anchors_per_location(), num_classes + 1, nn.BatchNorm2d)
+    return ssd.SSD(backbone, anchors, size, num_classes + 1, head=head, **LIMITS)
+
+
+def build_fcos(num_classes, size):
+    """Half as wide and deep as torchvision's, whose head alone would take most of the time."""
+    trunk = with_imagenet_weights(models.resnet18(), "resnet18.tv_in1k")
+    nn.ModuleList([trunk.conv1, trunk.bn1, trunk.layer1]).requires_grad_(False)
+    backbone = BackboneWithFPN(trunk, {f"layer{n}": str(n) for n in (2, 3, 4)}, [128, 256, 512], 128)
+    anchors = AnchorGenerator(((8,), (16,), (32,), (64,)), ((1.0,),) * 4)
+    head = fcos.FCOSHead(128, 1, num_classes + 1, num_convs=2)
+    return FCOS(backbone, num_classes + 1, anchor_generator=anchors, head=head, **LIMITS)
+
+
+def train_and_detect(build, cfg, dataset, _folder):
+    """Train for `cfg`'s minutes at its input size, and return the detections on the test split."""
+    reuse_freed_memory()
+    torch.manual_seed(cfg.SEED)
+    cfg.SOLVER.IMS_PER_BATCH, cfg.SOLVER.BASE_LR = BATCH, RATE
+    size = tuple(cfg.INPUT.SIZE)
+    model = build(len(dataset.class_names), size).to(memory_format=torch.channels_last)
+    statistics = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
+    model.transform = GeneralizedRCNNTransform(min(size), max(size), *statistics, fixed_size=size[::-1])
+    speed_up_depthwise(model)
+    _run_in_16_bits(model.backbone), _run_in_16_bits(model.head)
+    _fit(model.train(), cfg, dataset.splits["train"])
+
+    detections = []
+    for record in dataset.splits["test"]:
+        with torch.no_grad():
+            found = model.eval()([_as_rgb(torch.from_numpy(read_image(record.path)).permute(2, 0, 1))])[0]
+        boxes, scores, labels = (found[key].numpy() for key in ("boxes", "scores", "labels"))
+        detections.append(Detections(boxes, scores, labels - 1, dataset.class_names)[np.flatnonzero(labels)])
+    return detections
+
+
+def _fit(model, cfg, records):
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    groups = [{"params": [p for p in parameters if (p.ndim > 1) == decays]} for decays in (True, False)]
+    groups[1]["weight_decay"] = 0
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=cfg.SOLVER.WEIGHT_DECAY, fused=True)
+    start = time.perf_counter()
+    for step, batch in enumerate(training_batches(cfg, records, 0)):
+        seconds = time.perf_counter() - start
+        if progress(cfg.SOLVER, step, seconds) == 1:
+            return
+        objects = [item["instances"][item["instances"].gt_boxes.nonempty()] for item in batch]
+        targets = [{"boxes": own.gt_boxes.tensor, "labels": own.gt_classes + 1} for own in objects]
+        optimizer.zero_grad()
+        sum(model([_as_rgb(item["image"]) for item in batch], targets).values()).backward()
+        nn.utils.clip_grad_norm_(parameters, cfg.SOLVER.CLIP_GRADIENTS.CLIP_VALUE, foreach=True)
+        for group in optimizer.param_groups:
+            group["lr"] = learning_rate(cfg.SOLVER, step, seconds)
+        optimizer.step()
+
+
+def _run_in_16_bits(module):
+    """Its outputs are float32 again, for the boxes and the loss."""
+    forward, dtype = module.forward, reduced_dtype(torch.device("cpu"))
+
+    def reduced(inputs):
+        if isinstance(inputs, torch.Tensor):
+            inputs = inputs.contiguous(memory_format=torch.channels_last)
+        with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
+            return {name: output.float() for name, output in forward(inputs).items()}
+
+    module.forward = reduced
+
+
+def _as_rgb(image):
+    return image.flip(0) / 255
+
+
+run_ssdlite, run_fcos = (partial(train_and_detect, build) for build in (build_ssdlite, build_fcos))

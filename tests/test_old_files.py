@@ -1,0 +1,54 @@
+"""Files that earlier releases wrote. `old_files/README.md` says how."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hsd
+from hsd.cli import main
+from hsd.data.scenes import draw_scene
+from hsd.inference.model_file import read_model_file
+
+RUNS = sorted(Path(__file__).parent.glob("old_files/format-*"))
+
+
+@pytest.fixture(params=RUNS, ids=lambda path: path.name)
+def old_run(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "run")
+
+
+def checkpoint_of(run):
+    return run / (run / "last_checkpoint").read_text()
+
+
+def test_it_predicts_what_it_did(old_run):
+    expected = json.loads((old_run / "detections.json").read_text())
+    scene = draw_scene(np.random.default_rng(0), (120, 170), 3, (16, 30))[0]
+    found = hsd.load(checkpoint_of(old_run), "float32", device="cpu")(scene, threshold=0)[: len(expected)]
+    assert found.names == [entry["name"] for entry in expected]
+    np.testing.assert_allclose(found.boxes, [entry["box"] for entry in expected], atol=0.05)
+    np.testing.assert_allclose(found.scores, [entry["score"] for entry in expected], atol=1e-4)
+
+
+def test_it_resumes_with_its_own_recipe(old_run, scenes):
+    old = read_model_file(checkpoint_of(old_run))
+    steps = old.training["trainer"]["done"][0] + 1
+    assert (
+        main(["train", "--data", str(scenes), "--output", str(old_run), "--resume", "SOLVER.MAX_ITER", str(steps)]) == 0
+    )
+    new = read_model_file(checkpoint_of(old_run))
+    assert new.architecture == old.architecture and new.training["config"]["MODEL.HSD.LOSS"] == "multibox"
+    for number, state in old.training["trainer"]["optimizer"].items():
+        resumed = new.training["trainer"]["optimizer"][number]
+        assert resumed["step"] == steps and resumed["exp_avg"].shape == state["exp_avg"].shape
+
+
+def test_it_is_evaluated_and_fine_tuned_without_a_config(old_run, scenes, tmp_path):
+    words = ["--data", str(scenes), "MODEL.WEIGHTS", str(checkpoint_of(old_run))]
+    assert main(["train", "--eval-only", *words]) == 0
+    assert main(["train", "--output", str(tmp_path / "tuned"), *words, "SOLVER.MAX_ITER", "1"]) == 0
+    old, new = map(read_model_file, (checkpoint_of(old_run), tmp_path / "tuned/model_final.pth"))
+    assert new.architecture == old.architecture
