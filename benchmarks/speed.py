@@ -30,12 +30,11 @@ from hsd.engine.settings import load_settings
 from hsd.engine.stored_models import load_weights
 from hsd.engine.trainer import Trainer
 from hsd.hardware import choose_device
-from hsd.inference.export import finish_graph
+from hsd.inference.export import quantized
 from hsd.inference.model_file import read_model_file
-from hsd.inference.onnx_graph import build_graph
 from hsd.inference.timing import time_side_by_side
-from hsd.modeling.stage import Predictor
-from hsd.ops.deform_conv import cap_at_border
+from hsd.modeling.stage import Predictor, use_backend
+from hsd.ops.deform_conv import BACKENDS, cap_at_border
 
 LAYOUTS = {"paper": "HSD-VGG16-320", "release": "released/HSD-VGG16-320"}
 CLASSES = 80
@@ -103,9 +102,14 @@ def prediction_rows(layout, path, dataset, image, rounds):
     for case, file in (("", path), (", all kept", path.with_name("keeps_all.pth"))):
         for name, precision in (("float32", "float32"), ("default", "auto")):
             contenders[name + case] = partial(hsd.load(file, precision), image)
+    if device.type == "cuda":
+        for precision, runtime, backend in itertools.product(("float32", "half"), ("auto", "cuda-graph"), BACKENDS):
+            detector = hsd.load(path, precision, runtime=runtime)
+            use_backend(detector.runner.network, backend)
+            contenders[f"{precision}, runtime {runtime}, sampling {backend}"] = partial(detector, image)
     # An exported graph computes every anchor, so it has no worse case. A few pictures calibrate well enough to time.
     exported = path.with_suffix(".onnx")
-    exported.write_bytes(finish_graph(build_graph(model.build_network()), model, dataset.splits["train"][:8]))
+    exported.write_bytes(quantized(model, dataset.splits["train"][:8]))
     contenders["int8 export"] = partial(hsd.load(exported), image)
 
     with torch.no_grad():
@@ -117,9 +121,10 @@ def prediction_rows(layout, path, dataset, image, rounds):
 
 def training_rows(path, dataset, batch, rounds):
     trainers = {}
-    for name in ("plain port", "default"):
+    for name in ("plain port", "default", *["weight_first"] * torch.cuda.is_available()):
         cfg = load_settings(LAYOUTS["paper"], ["SOLVER.IMS_PER_BATCH", batch, "DATALOADER.NUM_WORKERS", 0]).cfg
-        cfg.SOLVER.AMP.ENABLED = name == "default"
+        cfg.SOLVER.AMP.ENABLED = name != "plain port"
+        cfg.MODEL.HSD.DEFORM_BACKEND = name if name in BACKENDS else "auto"
         model = hsd.HSDDetector(cfg).to(cfg.MODEL.DEVICE)
         load_weights(model, read_model_file(path).weights, path)
         if name == "plain port":
@@ -128,7 +133,11 @@ def training_rows(path, dataset, batch, rounds):
         trainers[name].batches = itertools.repeat(next(training_batches(cfg, dataset.splits["train"], 0)))
         trainers[name].storage = EventStorage()
     times = time_side_by_side({name: trainer.run_step for name, trainer in trainers.items()}, rounds)
-    return [[f"training step, batch {batch}", name, ms, times["plain port"] / ms, None] for name, ms in times.items()]
+    label = f"training step, batch {batch}"
+    return [
+        [label, f"{name}: {1000 * batch / ms:.1f} images/s", ms, times["plain port"] / ms, None]
+        for name, ms in times.items()
+    ]
 
 
 def main():
@@ -137,7 +146,7 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder for the trained heads, to reuse them from")
     parser.add_argument("--steps", type=int, default=200, help="of the brief training")
     parser.add_argument("--rounds", type=int, default=4)
-    parser.add_argument("--batch", type=int, default=4, help="of the training step")
+    parser.add_argument("--batch", type=int, default=4, help="of the training step; 0 leaves it out")
     args = parser.parse_args()
 
     dataset = load_dataset(args.data)
@@ -152,7 +161,8 @@ def main():
                 hsd_command(["train", *words, "TEST.EVAL_PERIOD", "-1", "SOLVER.MAX_ITER", str(args.steps)])
         for layout, path in paths.items():
             rows += prediction_rows(layout, path, dataset, image, args.rounds)
-        rows += training_rows(paths["paper"], dataset, args.batch, max(args.rounds // 2, 1))
+        if args.batch:
+            rows += training_rows(paths["paper"], dataset, args.batch, max(args.rounds // 2, 1))
     print(tabulate(rows, ["Layout", "Path", "ms", "x plain port", "x SSD300"], "github", floatfmt=".1f"))
 
 

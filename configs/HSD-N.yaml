@@ -22,6 +22,7 @@ MODEL:
     VOTE_THRESH_TEST: 0.5
 INPUT:
   AUGMENTATION: jitter
+  MOSAIC_AFTER: 40  # it only slows a run down until that starts to overfit
 SOLVER:
   OPTIMIZER: AdamW
   IMS_PER_BATCH: 8

@@ -8,6 +8,8 @@ import pytest
 
 from hsd.data import load_dataset
 from hsd.data.augmentation import Augmentation, ssd_window
+from hsd.data.mosaic import mosaic
+from hsd.data.records import Sample
 from hsd.data.samples import TrainingSamples
 
 
@@ -42,8 +44,10 @@ def test_ssds_crop_needs_only_one_box_to_fit():
     assert sides.min() >= 0.3 and sides.max() <= 4 and (sides.max(axis=1) <= 2 * sides.min(axis=1)).all()
 
 
-def samples_of(folder, cache_bytes=2**30, seed=0):
-    return TrainingSamples(load_dataset(folder).splits["train"], Augmentation("jitter", (64, 64)), seed, cache_bytes)
+def samples_of(folder, cache_bytes=2**30, seed=0, **options):
+    return TrainingSamples(
+        load_dataset(folder).splits["train"], Augmentation("jitter", (64, 64), **options), seed, cache_bytes
+    )
 
 
 def test_a_sample_depends_only_on_the_seed_and_its_number(scenes):
@@ -61,3 +65,24 @@ def test_an_image_that_goes_bad_during_a_run_is_passed_over(scenes, tmp_path, ca
     lost = samples[0].path
     os.unlink(lost)
     assert samples[0].path != lost and lost in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_mosaics_boxes_lie_on_their_own_objects(seed):
+    rng, samples = np.random.default_rng(seed), []
+    for index in range(4):
+        x, y, width, height = rng.integers([0, 0, 8, 8], [90, 60, 38, 36])
+        image = np.zeros((96, 128, 3), np.uint8)
+        image[y : y + height, x : x + width] = index + 1
+        samples.append(Sample("", image, np.array([[x, y, x + width, y + height]], float), np.array([index])))
+    result = mosaic(samples, rng)
+    assert len(result.boxes) >= 3
+    for box, index in zip(result.boxes, result.classes, strict=True):
+        rows, columns = np.nonzero(result.image[..., 0] == index + 1)
+        assert box.tolist() == [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+
+
+def test_mosaics_start_at_their_epoch(scenes):
+    plain, mixed = samples_of(scenes), samples_of(scenes, mosaic_after=1)
+    is_changed = [not np.array_equal(plain[number].image, mixed[number].image) for number in range(200)]
+    assert not any(is_changed[:100]) and 35 < sum(is_changed) < 65

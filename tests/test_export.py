@@ -57,6 +57,19 @@ assert not any(sys.modules.get(name) for name in ("torch", "detectron2", "openvi
     assert printed.strip() == str(hsd.load(model, "float32")(pictures[0], 0.1).names)
 
 
+@pytest.mark.parametrize("size", [(170, 120), (901, 333)])
+def test_resizing_before_the_graph_gives_the_graphs_own_boxes(exported, pictures, size, tmp_path):
+    graph = onnx.load(exported)
+    assert graph.metadata_props.pop().key == "input_size"  # which the first release did not write
+    onnx.save(graph, tmp_path / "older.onnx")
+    images = [cv2.resize(cv2.imread(str(path)), size) for path in pictures]
+    before, inside = (hsd.load(path, runtime="openvino")(images, 0) for path in (exported, tmp_path / "older.onnx"))
+    errors = [
+        np.abs(ours.boxes - theirs.boxes[0]).max(axis=1).min() for ours, theirs in zip(before, inside, strict=True)
+    ]
+    assert np.median(errors) < 0.003 * size[0]
+
+
 def test_eval_and_benchmark_take_the_file(exported, model, scenes, capsys):
     scores = []
     for path in (model, exported):

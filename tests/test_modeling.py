@@ -10,10 +10,10 @@ from torch import nn
 from hsd.engine.meta_arch import HSDDetector, build_network
 from hsd.engine.settings import load_settings
 from hsd.errors import UserError
+from hsd.inference.torch_runner import TorchRunner
 from hsd.modeling import TopDownSpec, backbones
 from hsd.modeling.depthwise import DepthwiseConv, speed_up_depthwise
 from hsd.modeling.familiarity import familiarity
-from hsd.modeling.folding import fold_batch_norm
 from hsd.modeling.layers import MapShape, NonLocal
 from hsd.modeling.top_down import LocalTopDown
 from tiny import options
@@ -95,8 +95,7 @@ def test_any_timm_backbone_builds_and_folds(name):
     images = torch.rand(2, 3, 128, 160) * 255
     with torch.no_grad():
         network(images)  # moves the running statistics
-        folded = copy.deepcopy(network.eval())
-        fold_batch_norm(folded)
+        folded = TorchRunner(network.eval(), "float32").network
         torch.testing.assert_close(folded(images)[-1].logits, network(images)[-1].logits, atol=1e-4, rtol=1e-3)
     if name in ("test_resnet", "test_efficientnet"):
         assert not any(isinstance(module, nn.BatchNorm2d) for module in folded.modules())

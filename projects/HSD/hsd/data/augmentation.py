@@ -33,6 +33,7 @@ class Augmentation:
         zoom: the least and greatest magnification of "jitter".
         fill: the BGR colour outside the picture.
         tile: if not 0, a sample is made from a square of this many pixels in the picture, not from all of it.
+        mosaic_after: the number of epochs after which `TrainingSamples` makes mosaics; -1 for never.
     """
 
     recipe: str
@@ -41,6 +42,7 @@ class Augmentation:
     flip: str = "horizontal"
     fill: tuple[float, ...] = (104, 117, 123)
     tile: int = 0
+    mosaic_after: int = -1
 
     def useful_sizes(self, sizes: np.ndarray) -> np.ndarray:
         """For pictures of (..., 2) heights and widths, those beyond which they hold more detail than samples show."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,15 @@ class Record:
     difficult: np.ndarray
     areas: np.ndarray
     image_id: int | str | None = None
+
+
+class Sample(NamedTuple):
+    """A record's picture after augmentation."""
+
+    path: str
+    image: np.ndarray  # (H, W, 3) BGR
+    boxes: np.ndarray  # (G, 4) in its pixels
+    classes: np.ndarray  # (G,)
 
 
 @dataclass(frozen=True, slots=True)

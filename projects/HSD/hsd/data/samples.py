@@ -6,26 +6,21 @@ import logging
 import mmap
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.random import Generator
 
 from ..errors import UserError
 from .augmentation import Augmentation
 from .images import read_image
-from .records import Record
+from .mosaic import PARTS, mosaic
+from .records import Record, Sample
 
 logger = logging.getLogger(__name__)
 
 MAX_UNREADABLE_IN_A_ROW = 20
-
-
-class Sample(NamedTuple):
-    path: str
-    image: np.ndarray  # (H, W, 3) BGR
-    boxes: np.ndarray  # (G, 4) in its pixels
-    classes: np.ndarray  # (G,)
+MOSAIC_SHARE = 0.5
 
 
 class TrainingSamples:
@@ -57,11 +52,17 @@ class TrainingSamples:
         epoch, place = divmod(number, len(self.paths))
         if epoch != self.epoch:
             self.epoch, self.order = epoch, np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.paths))
+        rng = np.random.default_rng([self.seed, 1, number])
+        sample = self._augmented(place, rng)
+        if 0 <= self.augmentation.mosaic_after <= epoch and rng.random() < MOSAIC_SHARE:
+            others = [self._augmented(other, rng) for other in rng.integers(len(self.paths), size=PARTS - 1)]
+            return mosaic([sample, *others], rng)
+        return sample
+
+    def _augmented(self, place: int, rng: Generator) -> Sample:
         index, image = self._first_readable(place)
         labels = slice(*self.first_box[index : index + 2])
-        image, boxes, shown = self.augmentation(
-            image, self.boxes[labels], self.sizes[index], np.random.default_rng([self.seed, 1, number])
-        )
+        image, boxes, shown = self.augmentation(image, self.boxes[labels], self.sizes[index], rng)
         return Sample(os.fsdecode(self.paths[index]), image, boxes, self.classes[labels][shown])
 
     def _first_readable(self, place: int) -> tuple[int, np.ndarray]:

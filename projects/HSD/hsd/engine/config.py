@@ -65,6 +65,7 @@ def add_hsd_config(cfg: CfgNode) -> None:
     cfg.INPUT.TILE = 0  # cut pictures into tiles of this many pixels, each warped to SIZE; 0 for none
     cfg.INPUT.AUGMENTATION = "ssd"  # "ssd", "jitter" or "none"
     cfg.INPUT.ZOOM = [0.8, 1.25]  # the range of "jitter"
+    cfg.INPUT.MOSAIC_AFTER = -1  # after this many epochs, half of the samples are mosaics of four; -1 for never
 
     cfg.DATASETS.FOLDER = ""  # what --data sets; it replaces DATASETS.TRAIN and DATASETS.TEST
     cfg.DATALOADER.CACHE_GB = 2.0  # memory for decoded training images, in each training process

@@ -26,8 +26,8 @@ from .specs import build_augmentation
 logger = logging.getLogger(__name__)
 
 # The input is scaled, within these bounds, until most objects' sides are within the two after them, in pixels.
-INPUT_SCALES = (0.7, 2.0)
-SMALL_OBJECT, LARGE_OBJECT = 24, 56
+INPUT_SCALES = (0.7, 1.8)
+SMALL_OBJECT, LARGE_OBJECT = 28, 56
 # Enlarging pictures adds no detail, but up to a point it gives small objects the cells that they need.
 MAX_ENLARGEMENT = 1.5
 INPUT_MULTIPLE = 32
@@ -73,7 +73,7 @@ def fit_backbone(settings: Settings, model: HSDDetector, records: list[Record]) 
     if not (model.pretrained or settings["MODEL.WEIGHTS"]):
         settings.choose("SOLVER.BACKBONE_LR_FACTOR", 1.0)
         return
-    unchanged = dataclasses.replace(build_augmentation(settings.cfg), recipe="none")
+    unchanged = dataclasses.replace(build_augmentation(settings.cfg), recipe="none", mosaic_after=-1)
     samples = TrainingSamples(records, unchanged, seed=0, cache_bytes=0)
     images = torch.from_numpy(np.stack([samples[number].image for number in range(FAMILIARITY_SAMPLES)]))
     # The main process decides, since rounding may differ between machines.

@@ -18,7 +18,8 @@ from detectron2.utils import comm
 from torch.utils.data import DataLoader
 
 from ..data import Record
-from ..data.samples import Sample, TrainingSamples
+from ..data.records import Sample
+from ..data.samples import TrainingSamples
 from .specs import build_augmentation
 
 

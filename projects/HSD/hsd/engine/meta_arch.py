@@ -20,7 +20,7 @@ from ..inference.torch_runner import TorchRunner
 from ..modeling import Criterion, Network, Targets, detection_losses
 from ..modeling.backbones import build_backbone
 from ..modeling.freezing import freeze_early_layers
-from ..modeling.stage import Predictor
+from ..modeling.stage import use_backend
 from .anchors import HSDAnchorGenerator
 from .specs import build_architecture, build_criterion
 
@@ -32,9 +32,7 @@ def build_network(cfg: CfgNode) -> Network:
     network = Network(build_architecture(cfg))
     grids = [torch.empty(0, shape.height, shape.width) for shape in network.body.shapes]
     network.anchors.copy_(Boxes.cat(HSDAnchorGenerator(cfg)(grids)).tensor)
-    for module in network.modules():
-        if isinstance(module, Predictor):
-            module.backend = cfg.MODEL.HSD.DEFORM_BACKEND
+    use_backend(network, cfg.MODEL.HSD.DEFORM_BACKEND)
     if cfg.MODEL.HSD.LOSS == "aligned":
         network.head.expect_objects(ALIGNED_OBJECT_PRIOR)
     return network

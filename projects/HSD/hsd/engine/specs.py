@@ -133,6 +133,7 @@ def build_augmentation(cfg: CfgNode) -> Augmentation:
         cfg.INPUT.RANDOM_FLIP,
         fill,
         cfg.INPUT.TILE,
+        cfg.INPUT.MOSAIC_AFTER,
     )
 
 

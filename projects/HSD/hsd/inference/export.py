@@ -23,8 +23,8 @@ from ..ops.boxes import pairwise_iou
 from ..ops.selection import select_detections
 from .detector import Detector, Item, Runner
 from .model_file import ModelFile
-from .onnx_graph import OUTPUTS, Deployed, build_graph
-from .onnx_runners import EXPORT_VERSION, RUNNERS, VERSION_KEY, installed_runtimes
+from .onnx_graph import Deployed, build_graph, drop_probes
+from .onnx_runners import EXPORT_VERSION, RUNNERS, SIZE_KEY, VERSION_KEY, installed_runtimes
 from .tiling import cut_tiles
 from .torch_runner import TorchRunner
 
@@ -47,21 +47,18 @@ def export(model: ModelFile, path: Path, dataset: Dataset | None = None, int8: b
     network = model.build_network()
     graph = build_graph(network)
     _compare_on_scenes(graph, network, model)
-    contents = finish_graph(graph, model, dataset.splits["train"] if dataset and int8 else None)
+    contents = quantized(model, dataset.splits["train"]) if dataset and int8 else _serialize(drop_probes(graph), model)
     if dataset is not None:
         _compare_on_data(contents, "int8" if int8 else "float32", network, model, dataset)
     with write_whole(path) as stream:
         stream.write(contents)
 
 
-def finish_graph(graph: onnx.ModelProto, model: ModelFile, calibration: Sequence[Record] | None) -> bytes:
-    """The file's contents: the graph without its probes, in eight bits if there are pictures to calibrate on."""
-    del graph.graph.output[len(OUTPUTS) :]
-    if calibration is not None:
-        from .quantize import quantize
+def quantized(model: ModelFile, calibration: Sequence[Record]) -> bytes:
+    """The contents of an eight-bit file, unchecked."""
+    from .quantize import quantize
 
-        graph = quantize(graph, _calibration_images(calibration, model.architecture.tile))
-    return _serialize(graph, model)
+    return _serialize(quantize(model.build_network(), _calibration_images(calibration, model.architecture.tile)), model)
 
 
 def _serialize(graph: onnx.ModelProto, model: ModelFile) -> bytes:
@@ -71,6 +68,7 @@ def _serialize(graph: onnx.ModelProto, model: ModelFile) -> bytes:
         "names": model.class_names,
         "thresholds": model.thresholds,
         "tiling": {"tile": tile} if tile else None,
+        SIZE_KEY: model.architecture.input_size,
     }
     onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in metadata.items()})
     return graph.SerializeToString()

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ..modeling import Network
-from .torch_runner import TorchRunner
+from ..modeling.folding import folded_copy
 
 OPSET = 17
 OUTPUTS = ("boxes", "scores", "classes")
@@ -45,8 +45,12 @@ def select_in_graph(
     rows = image.clamp(min=0) * anchors + anchor
     is_own = image == torch.arange(boxes.shape[0]).unsqueeze(1)
     best_scores, best = (scores.flatten()[rows * num_classes + classes] * is_own).topk(limit, dim=1)
+    # Stating the shape lets a runtime plan everything after this once, and not for each picture.
+    best_scores, rows, classes = (
+        own.reshape(boxes.shape[0], limit) for own in (best_scores, rows[best], classes[best])
+    )
     is_real = best_scores > 0
-    return boxes.reshape(-1, 4)[rows[best]] * is_real.unsqueeze(-1), best_scores, classes[best] * is_real
+    return boxes.reshape(-1, 4)[rows] * is_real.unsqueeze(-1), best_scores, classes * is_real
 
 
 class Deployed(nn.Module):
@@ -54,7 +58,7 @@ class Deployed(nn.Module):
 
     def __init__(self, network: Network, select: Any = select_in_graph) -> None:
         super().__init__()
-        self.network = TorchRunner(network, "float32").network
+        self.network = folded_copy(network)
         self.select = select
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
@@ -89,4 +93,9 @@ def build_graph(network: Network) -> onnx.ModelProto:
     limit = network.architecture.selection.max_detections
     for output, sides in zip(graph.graph.output, ([limit, 4], [limit], [limit]), strict=False):
         output.type.CopyFrom(onnx.helper.make_tensor_type_proto(output.type.tensor_type.elem_type, ["batch", *sides]))
+    return graph
+
+
+def drop_probes(graph: onnx.ModelProto) -> onnx.ModelProto:
+    del graph.graph.output[len(OUTPUTS) :]
     return graph

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from ..errors import UserError
@@ -18,6 +19,7 @@ from ..errors import UserError
 EXPORT_VERSION = 1
 VERSION_KEY = "hsd_export_version"
 METADATA_KEYS = (VERSION_KEY, "names", "thresholds", "tiling")
+SIZE_KEY = "input_size"  # optional
 
 
 class OnnxRunner:
@@ -60,7 +62,7 @@ class OnnxRuntimeRunner(OnnxRunner):
 
 
 @cache
-def _openvino_core() -> Any:
+def openvino_core() -> Any:
     """One for the process: each swaps the signal stack, and if two are freed out of order, Ctrl-C then crashes."""
     # Importing OpenVINO reports the import to Intel, unless its telemetry package seems to be absent.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
@@ -70,17 +72,34 @@ def _openvino_core() -> Any:
 
 
 class OpenVinoRunner(OnnxRunner):
+    """Unless float32 is asked for, OpenCV resizes the picture, in place of the graph's own resize.
+
+    That rounds pixels to bytes, as bfloat16 does anyway, and saves converting the whole picture to floats.
+    """
+
     def __init__(self, model: Path | bytes, precision: str) -> None:
-        core = _openvino_core()
+        core = openvino_core()
         graph = core.read_model(model)
         stored = graph.get_rt_info()["framework"]
-        self.metadata = _decode({key: stored[key].astype(str) for key in METADATA_KEYS})
-        graph.reshape([1, -1, -1, 3])
+        self.metadata = _decode({key: stored[key].astype(str) for key in (*METADATA_KEYS, SIZE_KEY) if key in stored})
+        self.size = None if precision == "float32" else self.metadata.get(SIZE_KEY)
+        graph.reshape([1, *(self.size or [-1, -1]), 3])
+        for operator in graph.get_ops():
+            # OpenVINO would keep a resize that changes nothing.
+            if operator.get_type_name() == "Interpolate":
+                source, result = operator.input_value(0), operator.output(0)
+                if source.partial_shape.is_static and source.partial_shape == result.partial_shape:
+                    result.replace(source)
         options = {"INFERENCE_PRECISION_HINT": "f32"} if precision == "float32" else {}
         self.request = core.compile_model(graph, "CPU", options).create_infer_request()
 
     def run(self, batch: np.ndarray) -> Sequence[np.ndarray]:
-        return self.request.infer(batch, share_inputs=batch.flags.writeable).to_tuple()
+        if self.size is None:
+            return self.request.infer(batch, share_inputs=batch.flags.writeable).to_tuple()
+        resized = cv2.resize(batch[0], self.size[::-1], interpolation=cv2.INTER_LINEAR)
+        boxes, *rest = self.request.infer(resized[None], share_inputs=True).to_tuple()
+        extent = np.tile(np.array(batch.shape[2:0:-1], np.float32), 2)
+        return boxes / np.tile(np.array(self.size[::-1], np.float32), 2) * extent, *rest
 
 
 RUNNERS: dict[str, type[OnnxRunner]] = {"openvino": OpenVinoRunner, "onnxruntime": OnnxRuntimeRunner}
@@ -111,4 +130,5 @@ def open_exported(path: Path, precision: str, runtime: str) -> OnnxRunner:
 
 
 def _decode(metadata: Mapping[str, str]) -> dict[str, Any]:
-    return {key: json.loads(metadata[key]) for key in METADATA_KEYS}
+    keys = [*METADATA_KEYS, SIZE_KEY] if SIZE_KEY in metadata else METADATA_KEYS
+    return {key: json.loads(metadata[key]) for key in keys}

@@ -13,12 +13,14 @@ from torch import nn
 
 from .torch_runner import TorchRunner
 
+PAUSE_SECONDS = 0.2
+
 
 def time_side_by_side(functions: Mapping[str, Callable[[], object]], rounds: int, calls: int = 1) -> dict[str, float]:
     """Each function's median milliseconds. They take turns, so that a noisy machine treats them alike.
 
-    A turn is `calls` timed calls. With more than one, an untimed call comes first: it refills the caches, and lets
-    the threads of the runtime before stop spinning.
+    A turn is `calls` timed calls. With more than one, it starts with a pause, in which the threads of the runtime
+    before stop spinning, and with an untimed call that refills the caches.
     """
     times = defaultdict(list)
     for function in functions.values():
@@ -26,6 +28,7 @@ def time_side_by_side(functions: Mapping[str, Callable[[], object]], rounds: int
     for _ in range(rounds):
         for name, function in functions.items():
             if calls > 1:
+                time.sleep(PAUSE_SECONDS)
                 function()
             for _ in range(calls):
                 start = _now()

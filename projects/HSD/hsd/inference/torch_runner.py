@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,8 +10,9 @@ import torch
 from ..errors import UserError
 from ..hardware import prediction_dtype, reuse_freed_memory
 from ..modeling import Network
-from ..modeling.folding import fold_batch_norm
+from ..modeling.folding import folded_copy
 from .cuda_graphs import Replayed
+from .packing import pack_convolutions
 
 
 class TorchRunner:
@@ -22,10 +22,10 @@ class TorchRunner:
         reuse_freed_memory()
         self.device = network.anchors.device
         self.batch_size = 16 if self.device.type == "cuda" else 4
-        with torch.inference_mode(False):
-            self.network = copy.deepcopy(network).eval()
-            fold_batch_norm(self.network)
-            self.network.body.to(prediction_dtype(precision, self.device))
+        self.network = folded_copy(network)
+        self.network.body.to(prediction_dtype(precision, self.device))
+        if self.device.type == "cpu":
+            pack_convolutions(self.network.body)
         if cuda_graph:
             if self.device.type != "cuda":
                 raise UserError('The runtime "cuda-graph" needs a GPU. Use "auto".')

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import torch
@@ -11,6 +12,17 @@ from torch.nn.utils import fuse_conv_bn_weights
 from .depthwise import DepthwiseConv
 from .freezing import count_uses
 from .network import Network
+
+# Other subclasses of Conv2d may pad or standardise their weights, so nothing may be rewritten in them.
+PLAIN_CONVOLUTIONS = (nn.Conv2d, DepthwiseConv)
+
+
+def folded_copy(network: Network) -> Network:
+    """A copy for prediction."""
+    with torch.inference_mode(False):
+        network = copy.deepcopy(network).eval()
+        fold_batch_norm(network)
+    return network
 
 
 def fold_batch_norm(network: Network) -> None:
@@ -25,8 +37,7 @@ def fold_batch_norm(network: Network) -> None:
     def note_input(norm: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         read_by[norm] = inputs[0].grad_fn
 
-    # Other subclasses of Conv2d may standardise their weights, which would undo the folding.
-    plain: list[Any] = [conv for conv in body.modules() if type(conv) in (nn.Conv2d, DepthwiseConv)]
+    plain: list[Any] = [conv for conv in body.modules() if type(conv) in PLAIN_CONVOLUTIONS]
     hooks = [conv.register_forward_hook(note_output) for conv in plain]
     norms = {name: norm for name, norm in body.named_modules() if isinstance(norm, nn.BatchNorm2d)}
     hooks += [norm.register_forward_pre_hook(note_input) for norm in norms.values()]

@@ -32,6 +32,13 @@ class Predictor(nn.Module):
         return outputs if self.bias is None else outputs + self.bias.view(-1, 1, 1)
 
 
+def use_backend(model: nn.Module, backend: str) -> None:
+    """Choose how every deformable convolution in `model` runs on a GPU."""
+    for module in model.modules():
+        if isinstance(module, Predictor):
+            module.backend = backend
+
+
 class ROC(nn.Module):
     """Regresses a box, moves the sampling points to follow it, and classifies what they see.
 

@@ -43,8 +43,10 @@ def sum_samples(maps: Tensor, positions: Tensor, groups: int) -> Tensor:
 def _sum_samples(maps: Tensor, positions: Tensor, groups: int) -> Tensor:
     taps, _, height, width = map(int, positions.shape[1:])
     outputs = int(maps.shape[1]) // taps
-    y, x = positions.unbind(2)
-    grid = torch.stack([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], dim=-1)
+    y, x = positions.split(1, dim=2)
+    grid = torch.cat([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], dim=2).permute(
+        0, 1, 3, 4, 2
+    )
     by_tap = maps.reshape(-1, outputs, height, width)
     samples = F.grid_sample(by_tap, grid.reshape(-1, height, width, 2), align_corners=False)
     summed = samples.reshape(-1, taps // groups, outputs * height * width).sum(dim=1)
