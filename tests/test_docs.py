@@ -1,5 +1,6 @@
 """The manual's commands and snippets run, and its tables are complete."""
 
+import json
 import re
 import shlex
 import shutil
@@ -29,16 +30,20 @@ def shortened(words, model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("pages", [["README.md"], ["docs/training.md", "docs/prediction.md"]])
+@pytest.mark.parametrize(
+    "pages", [PAGES[:1], [ROOT / "docs/training.md", *(page for page in PAGES[1:] if page.stem != "training")]]
+)
 def test_commands_and_snippets_run(pages, scenes, pictures, model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_video(tmp_path / "clip.avi", pictures)
     data = shutil.copytree(scenes, tmp_path / "data")
     shutil.copytree(data / "val", data / "test")
     stand_ins = {"DATA": data, "PICTURES": scenes / "val", "PICTURE": pictures[0], "VIDEO": "clip.avi"}
+    stand_ins["DETECTIONS"] = tmp_path / "found.json"
+    stand_ins["DETECTIONS"].write_text(json.dumps({"image": pictures[0].name, "detections": []}))
     commands = 0
     for language, code in (block for page in pages for block in blocks(page)):
-        code = re.sub(r"\b(DATA|PICTURES?|VIDEO)\b", lambda match: str(stand_ins[match[0]]), code)
+        code = re.sub(r"\b(DATA|PICTURES?|VIDEO|DETECTIONS)\b", lambda match: str(stand_ins[match[0]]), code)
         if language == "python":
             exec(code, {})
             continue

@@ -70,6 +70,16 @@ def test_resizing_before_the_graph_gives_the_graphs_own_boxes(exported, pictures
     assert np.median(errors) < 0.003 * size[0]
 
 
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+def test_pictures_run_side_by_side_give_what_each_gives_alone(exported, pictures, precision):
+    detector = hsd.load(exported, precision, runtime="openvino")
+    images = [cv2.resize(cv2.imread(str(path)), (100 + 20 * n, 120)) for n, path in enumerate(pictures)]
+    for image, together in zip(images, detector.detect_batch(images, 0), strict=True):
+        alone = detector(image, 0)
+        assert abs(alone.scores[0] - together.scores[0]) < 0.02
+        assert np.abs(together.boxes - alone.boxes[0]).max(axis=1).min() < 1
+
+
 def test_eval_and_benchmark_take_the_file(exported, model, scenes, capsys):
     scores = []
     for path in (model, exported):

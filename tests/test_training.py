@@ -101,7 +101,7 @@ def test_the_input_and_the_anchors_follow_the_data(shared):
 def test_a_backbone_that_knows_the_pictures_is_preserved(
     measured, mine, is_kept, factor, model, scenes, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("hsd.engine.fitting.familiarity", lambda *_: measured)
+    monkeypatch.setattr("hsd.engine.fitting.backbone.familiarity", lambda *_: measured)
     changes = {"MODEL.WEIGHTS": model, "SOLVER.MAX_ITER": 1, "SOLVER.WARMUP_ITERS": 0, "SOLVER.WEIGHT_DECAY": 0}
     assert train(scenes, tmp_path, changes | mine) == 0
     old, new = weights(model), weights(tmp_path / "model_final.pth")

@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from .errors import UserError
     from .inference import Detector, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Detections", "Detector", "HSDDetector", "UserError", "add_hsd_config", "load"]
+
+PRECISIONS = ("auto", "float32", "half")
 
 # The hub's client, which fetches ImageNet weights, and ONNX Runtime report on their use unless told not to.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

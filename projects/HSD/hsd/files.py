@@ -1,8 +1,9 @@
-"""Files that are written whole or not at all."""
+"""Writing without harm: files that appear whole or not at all, and names that nothing has yet."""
 
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,3 +33,20 @@ def write_whole(path: Path) -> Iterator[BinaryIO]:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+class FreeNames:
+    """Paths in a folder that nothing has yet: a.jpg, then a-2.jpg."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.clashes: Counter[str] = Counter()
+
+    def take(self, stem: str, suffix: str = "", *rival_suffixes: str) -> Path:
+        """A file with one of `rival_suffixes` also counts as having the name."""
+        free = stem
+        while any(os.path.lexists(f"{self.folder}/{free}{ending}") for ending in (suffix, *rival_suffixes)):
+            self.clashes[stem] += 1
+            free = f"{stem}-{self.clashes[stem] + 1}"
+        return self.folder / f"{free}{suffix}"

@@ -14,7 +14,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from .. import __version__
+from .. import PRECISIONS, __version__
 from ..errors import UserError
 
 COMMANDS = {
@@ -28,6 +28,10 @@ COMMANDS = {
     "cascade": "draw how the cascade arrives at a detection",
     "demo": "train and evaluate on generated scenes",
 }
+
+
+def add_precision(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="of the model's arithmetic")
 
 
 def build_parser(wanted: str | None) -> argparse.ArgumentParser:

@@ -20,11 +20,11 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from ..data import read_image
+    from ..files import FreeNames
     from ..inference import Detector
     from ..inference.cascade import draw_cascade, trace_cascade, without_voting
     from ..inference.model_file import read_model_file
     from ..inference.torch_runner import TorchRunner
-    from ..inference.writers import FreeNames
 
     image, model = read_image(args.image), read_model_file(args.model)
     network = without_voting(model).build_network()

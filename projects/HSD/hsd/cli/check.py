@@ -79,7 +79,7 @@ def _table(rows: list[list[Any]], headers: list[str]) -> str:
 
 
 def _counts_table(dataset: Dataset) -> str:
-    from ..data.problems import class_counts
+    from ..data.measures import class_counts
 
     splits = dataset.splits.values()
     counts = [class_counts(records, len(dataset.class_names)) for records in splits]
@@ -95,7 +95,7 @@ def _counts_table(dataset: Dataset) -> str:
 def _sizes_table(dataset: Dataset, size: int) -> str:
     import numpy as np
 
-    from ..data.problems import relative_box_sizes
+    from ..data.measures import relative_box_sizes
 
     widths, heights = relative_box_sizes(dataset.splits["train"]).T * size
     rows = [

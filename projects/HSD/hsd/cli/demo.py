@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ..data.scenes import write_scenes
-    from ..inference.writers import FreeNames
+    from ..files import FreeNames
 
     folder = FreeNames(args.output).take("demo")
     data, model = folder / "scenes", folder / "run" / "model_final.pth"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import UserError
+from . import add_precision
 
 if TYPE_CHECKING:
     from ..data import Dataset
@@ -30,9 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--split", default="val", metavar="NAME", help="train, val (the default), test or all")
     parser.add_argument("--output", type=Path, metavar="DIR", help="write report.html and the server's result files")
-    parser.add_argument(
-        "--precision", choices=["auto", "float32", "half"], default="auto", help="of the model's arithmetic"
-    )
+    add_precision(parser)
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
 
 

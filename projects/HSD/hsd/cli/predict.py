@@ -11,6 +11,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from . import add_precision
+
 if TYPE_CHECKING:
     from ..inference.writers import Writer
 
@@ -30,9 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", type=Path, metavar="DIR", help="default: a new folder under runs/")
     parser.add_argument("--format", type=_formats, help=f"any of {','.join(FORMATS)} (default: drawn,jsonl)")
     parser.add_argument("--threshold", type=float, metavar="T", help="the least score (default: the model's own)")
-    parser.add_argument(
-        "--precision", choices=["auto", "float32", "half"], default="auto", help="of the model's arithmetic"
-    )
+    add_precision(parser)
     parser.add_argument("--json", action="store_true", help="print a line an image; alone, it writes no files")
 
 
@@ -42,9 +42,10 @@ def run(args: argparse.Namespace) -> int:
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     from tqdm import tqdm
 
+    from ..files import FreeNames
     from ..inference import load
     from ..inference.sources import find_sources, is_video, read_frames
-    from ..inference.writers import FreeNames, JsonLinesWriter
+    from ..inference.writers import JsonLinesWriter
 
     complaints: list[str] = []
 
@@ -80,7 +81,8 @@ def _formats(text: str) -> list[str]:
 
 
 def _open(kind: str, folder: Path, class_names: Sequence[str], stack: ExitStack) -> Writer:
-    from ..inference.writers import CsvWriter, DrawnWriter, FreeNames, JsonLinesWriter
+    from ..files import FreeNames
+    from ..inference.writers import CsvWriter, DrawnWriter, JsonLinesWriter
 
     if kind == "drawn":
         return DrawnWriter(folder)

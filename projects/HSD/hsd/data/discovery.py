@@ -10,7 +10,8 @@ from ..errors import UserError
 from .formats import coco, voc, yolo_layouts
 from .formats.yolo import holds_labels
 from .formats.yolo_config import configs_in
-from .labels import Labels, Reading, read_lines
+from .labels import Labels, Reading
+from .text import read_lines
 from .tree import UNSPLIT, Tree, kind_of
 
 _FORMATS = "COCO JSON, VOC XML or YOLO text"

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import UserError
-from .labels import mirror
+from .folders import mirror
 from .records import Problem
 from .tree import IMAGE, UNSPLIT, Tree, fold, split_named, split_of, stem_key
 

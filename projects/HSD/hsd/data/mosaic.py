@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from .labels import box_areas
+from .measures import box_areas
 from .records import Sample
 
 PARTS = 4

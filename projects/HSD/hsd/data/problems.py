@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from .labels import box_areas
+from .measures import box_areas, class_counts, relative_box_sizes
 from .records import Dataset, Problem, Record
 
 FEW_BOXES = 5
@@ -61,25 +61,6 @@ def summarize_problems(problems: Iterable[Problem], examples: int | None = 2) ->
 def source_of(record: Record) -> str:
     """The file to open in order to correct a record's labels."""
     return getattr(record, "source", None) or record.path or record.name
-
-
-def class_counts(records: Sequence[Record], class_count: int) -> np.ndarray:
-    """(C,) the number of boxes in each class."""
-    classes = np.concatenate([np.zeros(0, np.int64), *(record.classes for record in records)])
-    return np.bincount(classes, minlength=class_count)
-
-
-def view_sizes(records: Sequence[Record], tile: int = 0) -> np.ndarray:
-    """(P, 2) the width and height of what a model sees of each picture at once: all of it, or a tile."""
-    sides = np.array([(record.width, record.height) for record in records]).reshape(-1, 2)
-    return sides.clip(max=tile) if tile else sides
-
-
-def relative_box_sizes(records: Sequence[Record], tile: int = 0) -> np.ndarray:
-    """(G, 2) the width and height of every box in the records' order, as fractions of its image's, or a tile's."""
-    boxes = np.concatenate([np.zeros((0, 4)), *(record.boxes for record in records)])
-    sides = view_sizes(records, tile)
-    return (boxes[:, 2:] - boxes[:, :2]) / sides.repeat([len(record.boxes) for record in records], axis=0)
 
 
 def class_problems(dataset: Dataset) -> list[Problem]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..errors import UserError
 from .images import ImageTooLargeError, probe_image
-from .labels import Entry, box_areas
+from .labels import Entry
+from .measures import box_areas
 from .records import Problem
 
 # A box that overshoots the edge by less is clipped without a word: that is rounding, not a mistake.

@@ -10,8 +10,9 @@ from typing import Any
 
 from ..errors import UserError
 from .formats import coco, voc
-from .labels import Labels, Reader, class_name, declared_side, make_entry, read_lines
+from .labels import Labels, Reader, declared_side, make_entry
 from .locating import locate_images
+from .text import class_name, read_lines
 from .tree import UNSPLIT, Tree, split_named
 
 Catalog = Callable[[str], tuple[list[dict[str, Any]], list[str] | None] | None]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from .. import PRECISIONS
 from ..errors import UserError
-from .detector import PRECISIONS, Detector
+from .detector import Detector
 
 __all__ = ["Detector", "load"]
 

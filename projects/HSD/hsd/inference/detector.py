@@ -17,8 +17,6 @@ from ..detections import DEFAULT_THRESHOLD, Detections
 from ..errors import UserError
 from .tiling import cut_tiles, merge_tiles
 
-PRECISIONS = ("auto", "float32", "half")
-
 Picture = str | os.PathLike[str] | np.ndarray
 Item = TypeVar("Item")
 Result = TypeVar("Result")

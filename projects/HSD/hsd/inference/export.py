@@ -85,7 +85,7 @@ def _compare_on_scenes(graph: onnx.ModelProto, network: Network, model: ModelFil
     for runtime in installed_runtimes():
         runner = RUNNERS[runtime](contents, "float32")
         for scene, (*ours, our_boxes, our_scores) in zip(scenes, expected, strict=True):
-            *theirs, boxes, scores = (array[0] for array in runner.run(scene))
+            *theirs, boxes, scores = (array[0] for array in runner.run([scene])[0])
             # The model does not compute the boxes of rejected anchors.
             is_same = (np.abs(boxes - our_boxes).max(axis=1) <= BOX_TOLERANCE) | ~our_scores.any(axis=1)
             is_same &= np.abs(scores - our_scores).max(axis=1) <= SCORE_TOLERANCE

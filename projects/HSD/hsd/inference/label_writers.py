@@ -14,8 +14,9 @@ import yaml
 
 from ..data import IMAGE_SUFFIXES
 from ..detections import Detections
+from ..files import FreeNames
 from .sources import Frame
-from .writers import FreeNames, Writer
+from .writers import Writer
 
 
 class LabelWriter(Writer):

@@ -6,7 +6,7 @@ import json
 import platform
 import sys
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ SIZE_KEY = "input_size"  # optional
 
 
 class OnnxRunner:
-    """One image at a time: a batch must share one size, and gains little on a CPU.
+    """The graph gets one image at a time: a batch must share one size, and gains little on a CPU.
 
     Attributes:
         metadata: the file's own, decoded.
@@ -35,13 +35,13 @@ class OnnxRunner:
     def __init__(self, model: Path | bytes, precision: str) -> None:
         raise NotImplementedError
 
-    def run(self, batch: np.ndarray) -> Sequence[np.ndarray]:
-        """Every output of the graph for a (1, H, W, 3) image."""
+    def run(self, images: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
+        """Every output of the graph for each (1, H, W, 3) image."""
         raise NotImplementedError
 
     def __call__(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        results = [self.run(np.ascontiguousarray(image)[None])[:3] for image in images]
-        boxes, scores, classes = map(np.concatenate, zip(*results, strict=True))
+        results = self.run([np.ascontiguousarray(image)[None] for image in images])
+        boxes, scores, classes, *_ = map(np.concatenate, zip(*results, strict=True))
         return boxes, scores, classes
 
 
@@ -57,8 +57,8 @@ class OnnxRuntimeRunner(OnnxRunner):
         self.session = onnxruntime.InferenceSession(model, options, providers=local)
         self.metadata = _decode(self.session.get_modelmeta().custom_metadata_map)
 
-    def run(self, batch: np.ndarray) -> Sequence[np.ndarray]:
-        return self.session.run(None, {"image": batch})
+    def run(self, images: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
+        return [self.session.run(None, {"image": image}) for image in images]
 
 
 @cache
@@ -75,7 +75,10 @@ class OpenVinoRunner(OnnxRunner):
     """Unless float32 is asked for, OpenCV resizes the picture, in place of the graph's own resize.
 
     That rounds pixels to bytes, as bfloat16 does anyway, and saves converting the whole picture to floats.
+    One picture gets all the cores. Several run side by side, since a small network scales poorly over cores.
     """
+
+    batch_size = 4
 
     def __init__(self, model: Path | bytes, precision: str) -> None:
         core = openvino_core()
@@ -90,16 +93,43 @@ class OpenVinoRunner(OnnxRunner):
                 source, result = operator.input_value(0), operator.output(0)
                 if source.partial_shape.is_static and source.partial_shape == result.partial_shape:
                     result.replace(source)
-        options = {"INFERENCE_PRECISION_HINT": "f32"} if precision == "float32" else {}
-        self.request = core.compile_model(graph, "CPU", options).create_infer_request()
+        self.options = {"INFERENCE_PRECISION_HINT": "f32"} if precision == "float32" else {}
+        self.compile = partial(core.compile_model, graph, "CPU")
+        self.alone = self.compile(self.options).create_infer_request()
 
-    def run(self, batch: np.ndarray) -> Sequence[np.ndarray]:
+    @cached_property
+    def side_by_side(self) -> list[Any]:
+        cores = openvino_core().get_property("CPU", "RANGE_FOR_STREAMS")[1]
+        streams = max(count for count in (1, 2, 4) if count <= cores)
+        model = self.compile(self.options | {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(streams)})
+        return [model.create_infer_request() for _ in range(self.batch_size)]
+
+    def run(self, images: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
+        if len(images) == 1:
+            self.alone.infer(self._resized(images[0]), share_inputs=True, share_outputs=True)
+            return [self._outputs(self.alone, images[0])]
+        results = []
+        for start in range(0, len(images), self.batch_size):
+            running = list(zip(self.side_by_side, images[start:], strict=False))
+            for request, image in running:
+                request.start_async(self._resized(image), share_inputs=True)
+            for request, image in running:
+                request.wait()
+                results.append(self._outputs(request, image))
+        return results
+
+    def _resized(self, image: np.ndarray) -> np.ndarray:
         if self.size is None:
-            return self.request.infer(batch, share_inputs=batch.flags.writeable).to_tuple()
-        resized = cv2.resize(batch[0], self.size[::-1], interpolation=cv2.INTER_LINEAR)
-        boxes, *rest = self.request.infer(resized[None], share_inputs=True).to_tuple()
-        extent = np.tile(np.array(batch.shape[2:0:-1], np.float32), 2)
-        return boxes / np.tile(np.array(self.size[::-1], np.float32), 2) * extent, *rest
+            return np.require(image, requirements="W")  # OpenVINO shares no read-only memory
+        return cv2.resize(image[0], self.size[::-1], interpolation=cv2.INTER_LINEAR)[None]
+
+    def _outputs(self, request: Any, image: np.ndarray) -> Sequence[np.ndarray]:
+        boxes, *rest = (tensor.data.copy() for tensor in request.output_tensors)
+        if self.size is not None:
+            height, width = self.size
+            boxes /= [width, height] * 2
+            boxes *= image.shape[2:0:-1] * 2
+        return boxes, *rest
 
 
 RUNNERS: dict[str, type[OnnxRunner]] = {"openvino": OpenVinoRunner, "onnxruntime": OnnxRuntimeRunner}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.measures import box_areas
 from ..detections import Detections
 
 # The least share of a tile's side that its neighbour also sees. An object up to this size is whole in some tile.
@@ -65,7 +66,7 @@ def _group_views(tiles: Sequence[Tile], counts: Sequence[int], found: Detections
     places = np.array([tile.box for tile in tiles])
     for number, place in enumerate(places):
         grounds = _intersect(place, places[:number])
-        for other in np.flatnonzero(_area(grounds)):
+        for other in np.flatnonzero(box_areas(grounds)):
             for first, second in _same_objects(found, by_tile[number], by_tile[other], grounds[other]):
                 parents[root(first)] = root(second)
     return np.array([root(index) for index in range(len(found))], int)
@@ -73,10 +74,10 @@ def _group_views(tiles: Sequence[Tile], counts: Sequence[int], found: Detections
 
 def _same_objects(found: Detections, ours: np.ndarray, theirs: np.ndarray, ground: np.ndarray) -> Iterator[tuple]:
     """Pair two tiles' detections one to one, comparing them only on the ground that both tiles see."""
-    ours, theirs = (side[_area(_intersect(found.boxes[side], ground)) > 0] for side in (ours, theirs))
+    ours, theirs = (side[box_areas(_intersect(found.boxes[side], ground)) > 0] for side in (ours, theirs))
     first, second = _intersect(found.boxes[ours], ground)[:, None], _intersect(found.boxes[theirs], ground)
-    overlap = _area(_intersect(first, second))
-    agreement = overlap / (_area(first) + _area(second) - overlap)
+    overlap = box_areas(_intersect(first, second))
+    agreement = overlap / (box_areas(first) + box_areas(second) - overlap)
     rows, columns = np.nonzero((agreement > SAME_OBJECT) & (found.classes[ours, None] == found.classes[theirs]))
     pairs = np.column_stack([ours[rows], theirs[columns]])
     taken: set[int] = set()
@@ -94,8 +95,5 @@ def _spans(length: int, tile: int) -> list[tuple[int, int]]:
 
 
 def _intersect(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.maximum(first, second)[..., :2], np.minimum(first, second)[..., 2:]], axis=-1)
-
-
-def _area(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[..., 2:] - boxes[..., :2]).clip(min=0).prod(axis=-1)
+    low = np.maximum(first, second)[..., :2]
+    return np.concatenate([low, np.maximum(np.minimum(first, second)[..., 2:], low)], axis=-1)

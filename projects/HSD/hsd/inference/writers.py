@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import csv
 import json
-import os
-from collections import Counter
 from pathlib import Path
 from typing import TextIO
 
@@ -15,6 +13,7 @@ import numpy as np
 from ..data.drawing import draw_boxes
 from ..detections import Detections
 from ..errors import UserError
+from ..files import FreeNames
 from .sources import Frame, Source
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -26,23 +25,6 @@ class Writer:
 
     def close(self) -> None:
         """Finish the output."""
-
-
-class FreeNames:
-    """Paths in a folder that nothing has yet: a.jpg, then a-2.jpg."""
-
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self.folder = folder
-        self.clashes: Counter[str] = Counter()
-
-    def take(self, stem: str, suffix: str = "", *rival_suffixes: str) -> Path:
-        """A file with one of `rival_suffixes` also counts as having the name."""
-        free = stem
-        while any(os.path.lexists(f"{self.folder}/{free}{ending}") for ending in (suffix, *rival_suffixes)):
-            self.clashes[stem] += 1
-            free = f"{stem}-{self.clashes[stem] + 1}"
-        return self.folder / f"{free}{suffix}"
 
 
 def draw_detections(image: np.ndarray, found: Detections) -> np.ndarray:

@@ -13,20 +13,12 @@ from typing import Any
 import numpy as np
 
 from ...errors import UserError
-from ..labels import (
-    Entry,
-    Labels,
-    Reader,
-    Reading,
-    box_areas,
-    class_name,
-    declared_side,
-    group_alike,
-    polygon_bounds,
-    read_bytes,
-)
+from ..folders import group_alike
+from ..labels import Entry, Labels, Reader, Reading, declared_side, polygon_bounds
 from ..locating import locate_images
+from ..measures import box_areas
 from ..records import Problem
+from ..text import class_name, read_bytes
 from ..tree import Tree, split_named
 
 Json = dict[str, Any]

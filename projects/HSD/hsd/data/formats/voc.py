@@ -11,22 +11,11 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException, ElementTree
 
 from ...errors import UserError
-from ..labels import (
-    Entry,
-    Labels,
-    Reader,
-    Reading,
-    class_name,
-    declared_side,
-    folder_readings,
-    left_out_unlabelled,
-    make_entry,
-    read_bytes,
-    read_lines,
-    unlabelled_images,
-)
+from ..folders import folder_readings, left_out_unlabelled, unlabelled_images
+from ..labels import Entry, Labels, Reader, Reading, declared_side, make_entry
 from ..locating import locate_images
 from ..records import Problem
+from ..text import class_name, read_bytes, read_lines
 from ..tree import UNSPLIT, Tree, fold, split_named, stem_key
 
 MAX_DEPTH = 32

@@ -8,7 +8,8 @@ import re
 from dataclasses import dataclass
 
 from ...errors import UserError
-from ..labels import Entry, make_entry, polygon_bounds, read_bytes, read_text
+from ..labels import Entry, make_entry, polygon_bounds
+from ..text import read_bytes, read_text
 
 # A box may reach out of the picture, but not this far.
 _LARGEST_FRACTION = 2.0

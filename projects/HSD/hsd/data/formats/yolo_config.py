@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...errors import UserError
-from ..labels import class_name, read_bytes, read_lines, read_text
+from ..text import class_name, read_bytes, read_lines, read_text
 from ..tree import IMAGE, Tree, kind_of, split_named, split_of
 from .yolo import Classes, holds_labels
 

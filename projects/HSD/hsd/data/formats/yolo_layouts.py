@@ -9,9 +9,11 @@ from functools import cache, partial
 import numpy as np
 
 from ...errors import UserError
-from ..labels import Labels, Reader, Reading, folder_readings, left_out_unlabelled, mirror, read_lines
+from ..folders import folder_readings, left_out_unlabelled, mirror
+from ..labels import Labels, Reader, Reading
 from ..locating import locate_images
 from ..records import Problem
+from ..text import read_lines
 from ..tree import IMAGE, Tree, stem_key
 from .yolo import Classes, holds_labels, read_file
 from .yolo_config import Config, configs_in, read_config, resolve
