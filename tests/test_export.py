@@ -30,6 +30,8 @@ def test_the_file_is_standard_and_describes_itself(exported, model):
     graph = onnx.load(exported)
     onnx.checker.check_model(graph, full_check=True)
     assert {node.domain for node in graph.graph.node} == {""}
+    # OpenVINO would round whatever leads to a matrix product to bfloat16, boxes included.
+    assert "MatMul" not in {node.op_type for node in graph.graph.node}
     metadata, detector = {entry.key: json.loads(entry.value) for entry in graph.metadata_props}, hsd.load(model)
     assert (metadata["names"], metadata["thresholds"]) == (detector.class_names, detector.thresholds)
 

@@ -50,7 +50,7 @@ def test_fused_attention_is_the_unscaled_softmax():
 
 @pytest.mark.parametrize("side", [3, 5, 7])
 @pytest.mark.parametrize("stride", [1, 2])
-@pytest.mark.parametrize("size", [(8, 12), (7, 5), (1, 2)])
+@pytest.mark.parametrize("size", [(8, 12), (7, 5), (1, 2), (2, 1)])
 @pytest.mark.parametrize("reduced", [False, True])
 def test_fast_depthwise_gradients_are_pytorchs(side, stride, size, reduced):
     torch.manual_seed(0)

@@ -55,7 +55,8 @@ class _Depthwise(torch.autograd.Function):
         # With a stride, the input's gradient is a hundred times as fast in float32 as in bfloat16.
         x_gradient = built_in(0, x.dtype if ctx.stride == 1 else weight.dtype)
         if side <= 3:
-            return x_gradient, built_in(1, x.dtype), None
+            # In bfloat16, oneDNN returns stray memory for a strided map that is one cell wide.
+            return x_gradient, built_in(1, x.dtype if width > 1 else weight.dtype), None
         # A wider kernel's gradient is a forward convolution of each map with its own output's gradient.
         maps = x.permute(2, 3, 0, 1).reshape(1, height, width, -1).permute(0, 3, 1, 2)
         kernels = gradient.reshape(-1, 1, *gradient.shape[2:])

@@ -56,8 +56,10 @@ def vote_on_boxes(found: Tensor, classes: Tensor, boxes: Tensor, scores: Tensor,
         take((scores - best[:, -1:, None]).relu().transpose(1, 2), classes)
         * (pairwise_iou(found, boxes) - least_iou).relu()
     )
+    # Not a matrix product: OpenVINO would run that, and all that leads to it, in bfloat16.
+    sums = torch.stack([(votes * side.unsqueeze(1)).sum(dim=-1) for side in boxes.unbind(-1)], dim=-1)
     # A weak detection with no voters stays where it is.
-    return (votes @ boxes + 1e-4 * found) / (votes.sum(dim=-1, keepdim=True) + 1e-4)
+    return (sums + 1e-4 * found) / (votes.sum(dim=-1, keepdim=True) + 1e-4)
 
 
 def _best_survivors(
