@@ -33,6 +33,8 @@ def test_every_config_builds_trains_saves_loads_predicts_and_exports(name, tmp_p
     cfg.MODEL.HSD.CLASS_NAMES = [f"class {index}" for index in range(cfg.MODEL.HSD.NUM_CLASSES)]
     if not cfg.MODEL.ANCHOR_GENERATOR.STEPS:  # SSD's unpadded levels need their own size
         cfg.INPUT.SIZE = [128, 192]
+    if cfg.MODEL.HSD.LOSS == "aligned":  # it starts out expecting background everywhere
+        cfg.MODEL.HSD.SCORE_THRESH_TEST = cfg.MODEL.HSD.REJECT_THRESHOLD = 0.0
     model = build_model(cfg)
     waiting = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
     optimizer = torch.optim.SGD(waiting.values(), lr=1e-4)

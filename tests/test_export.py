@@ -135,6 +135,7 @@ def test_damaged_foreign_and_newer_files_are_refused(exported, runtime, tmp_path
 def test_ctrl_c_still_works_after_models_are_freed(exported):
     program = f"""
 import signal, hsd
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 first, second = (hsd.load({str(exported)!r}, runtime="openvino") for _ in range(2))
 del first, second
 signal.raise_signal(signal.SIGINT)
