@@ -1,6 +1,6 @@
 """Test AP against training time, for HSD and its peers, on the same splits and with one evaluator.
 
-python benchmarks/race.py --data bccd=BCCD chess=CHESS raccoon=RACCOON dense --minutes 1.5 3 12 --plot docs/race.png
+python benchmarks/race.py --data bccd=BCCD chess=CHESS raccoon=RACCOON dense --minutes 1.5 3 12 --plot race.png
 
 Each point is a run of its own, with its whole schedule fitted into that time, and with the machine to itself. Results
 are appended to --results, and those that are there already are not run again. "dense" is generated.

@@ -27,7 +27,7 @@ def scenes(tmp_path_factory):
 def run(scenes, tmp_path_factory):
     """The folder of a run that has learnt to find the scenes' objects."""
     folder = tmp_path_factory.mktemp("runs") / "run"
-    assert train(scenes, folder, {"SOLVER.MAX_ITER": 300, "SOLVER.IMS_PER_BATCH": 8}) == 0
+    assert train(scenes, folder, {"SOLVER.MAX_ITER": 800, "SOLVER.IMS_PER_BATCH": 8, "INPUT.MOSAIC_AFTER": -1}) == 0
     return folder
 
 

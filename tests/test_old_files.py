@@ -1,33 +1,34 @@
-"""Files that earlier releases wrote. `old_files/README.md` says how."""
+"""Files that earlier releases wrote."""
 
 import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import hsd
 from hsd.cli import main
-from hsd.data.scenes import draw_scene
+from hsd.engine.run_folder import RunFolder
 from hsd.inference.model_file import read_model_file
+from old_files import OUTLINES, rebuild, scene
 
-RUNS = sorted(Path(__file__).parent.glob("old_files/format-*"))
+
+@pytest.fixture(params=OUTLINES, ids=lambda path: path.stem)
+def outline(request):
+    return request.param
 
 
-@pytest.fixture(params=RUNS, ids=lambda path: path.name)
-def old_run(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "run")
+@pytest.fixture
+def old_run(outline, tmp_path):
+    return rebuild(outline, tmp_path / "run").parent
 
 
 def checkpoint_of(run):
-    return run / (run / "last_checkpoint").read_text()
+    return RunFolder(run).last_checkpoint()
 
 
-def test_it_predicts_what_it_did(old_run):
-    expected = json.loads((old_run / "detections.json").read_text())
-    scene = draw_scene(np.random.default_rng(0), (120, 170), 3, (16, 30))[0]
-    found = hsd.load(checkpoint_of(old_run), "float32", device="cpu")(scene, threshold=0)[: len(expected)]
+def test_it_predicts_what_it_did(outline, old_run):
+    expected = json.loads(outline.read_text())["detections"]
+    found = hsd.load(checkpoint_of(old_run), "float32", device="cpu")(scene(), threshold=0)[: len(expected)]
     assert found.names == [entry["name"] for entry in expected]
     np.testing.assert_allclose(found.boxes, [entry["box"] for entry in expected], atol=0.05)
     np.testing.assert_allclose(found.scores, [entry["score"] for entry in expected], atol=1e-4)

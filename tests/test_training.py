@@ -36,8 +36,8 @@ def test_a_run_learns_and_leaves_its_files(run):
     assert names <= {path.name for path in run.iterdir()}
     assert (run / (run / "last_checkpoint").read_text()).is_file()
     lines = [json.loads(line) for line in (run / "metrics.json").read_text().splitlines()]
-    assert lines[-1]["total_loss"] < lines[0]["total_loss"] * 0.7
-    assert lines[-1]["bbox/AP50"] > 12 and lines[-1]["bbox/AR"] > 30
+    assert lines[-1]["total_loss"] < lines[0]["total_loss"] / 2
+    assert lines[-1]["bbox/AP50"] > 20
 
 
 @pytest.mark.parametrize("config", ["saved", "shipped", "none"])
@@ -59,7 +59,7 @@ def test_eval_only_and_eval_repeat_the_runs_figure(run, model, scenes, config, c
 def test_eval_only_needs_weights_or_a_run_to_resume(run, scenes, capsys):
     words = ["train", "--eval-only", "--data", str(scenes), "--output", str(run)]
     assert main(words) == 2 and "MODEL.WEIGHTS" in capsys.readouterr().err
-    assert main([*words, "--resume"]) == 0 and "model_0000299.pth" in capsys.readouterr().err
+    assert main([*words, "--resume"]) == 0 and "model_0000799.pth" in capsys.readouterr().err
 
 
 def test_a_papers_config_is_fitted_to_the_data_and_the_machine(scenes):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import platform
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,8 +18,8 @@ from ..errors import UserError
 
 EXPORT_VERSION = 1
 VERSION_KEY = "hsd_export_version"
-METADATA_KEYS = (VERSION_KEY, "names", "thresholds", "tiling")
-SIZE_KEY = "input_size"  # optional
+SIZE_KEY = "input_size"
+REQUIRED_KEYS = (VERSION_KEY, "names", "thresholds", "tiling")
 
 
 class OnnxRunner:
@@ -55,7 +55,7 @@ class OnnxRuntimeRunner(OnnxRunner):
         # Its default list can hold a provider that calls a cloud service.
         local = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
         self.session = onnxruntime.InferenceSession(model, options, providers=local)
-        self.metadata = _decode(self.session.get_modelmeta().custom_metadata_map)
+        self.metadata = _decode(self.session.get_modelmeta().custom_metadata_map, str)
 
     def run(self, images: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
         return [self.session.run(None, {"image": image}) for image in images]
@@ -84,7 +84,7 @@ class OpenVinoRunner(OnnxRunner):
         core = openvino_core()
         graph = core.read_model(model)
         stored = graph.get_rt_info()["framework"]
-        self.metadata = _decode({key: stored[key].astype(str) for key in (*METADATA_KEYS, SIZE_KEY) if key in stored})
+        self.metadata = _decode(stored, lambda value: value.astype(str))
         self.size = None if precision == "float32" else self.metadata.get(SIZE_KEY)
         graph.reshape([1, *(self.size or [-1, -1]), 3])
         for operator in graph.get_ops():
@@ -159,6 +159,7 @@ def open_exported(path: Path, precision: str, runtime: str) -> OnnxRunner:
     return runner
 
 
-def _decode(metadata: Mapping[str, str]) -> dict[str, Any]:
-    keys = [*METADATA_KEYS, SIZE_KEY] if SIZE_KEY in metadata else METADATA_KEYS
-    return {key: json.loads(metadata[key]) for key in keys}
+def _decode(stored: Mapping[str, Any], as_text: Callable[[Any], str]) -> dict[str, Any]:
+    """The first release's files have no input size."""
+    keys = [*REQUIRED_KEYS, SIZE_KEY] if SIZE_KEY in stored else REQUIRED_KEYS
+    return {key: json.loads(as_text(stored[key])) for key in keys}

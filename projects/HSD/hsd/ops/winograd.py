@@ -1,7 +1,7 @@
 """The transforms of Winograd's F(4x4, 3x3) convolution (Lavin and Gray, 2016).
 
 Each 4 x 4 tile of outputs costs 36 products for a pair of channels, not 144. Between `transform_tiles` and
-`restore_tiles`, the whole convolution is a 1x1 one in 36 groups. It needs float32: rounding errors grow a hundredfold.
+`restore_tiles`, the whole convolution is a 1x1 one in 36 groups. It needs float32, since it magnifies rounding errors.
 """
 
 from __future__ import annotations
