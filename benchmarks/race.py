@@ -25,8 +25,8 @@ from tabulate import tabulate
 import hsd
 from hsd.data import load_dataset
 from hsd.data.scenes import write_scenes
-from hsd.engine.fitting import fit_to_data, fit_to_machine
 from hsd.engine.settings import load_settings
+from hsd.engine.training import set_up_run
 from hsd.evaluation import evaluate
 from peers.torchvision_models import run_fcos, run_ssdlite
 from peers.yolo import run_yolo, write_yolo_data
@@ -60,11 +60,10 @@ def run(contender, data, minutes, seed, folder):
         extra["command_seconds"] = round(time.perf_counter() - start)
         detections = hsd.load(folder / "model_final.pth").detect_records(dataset.splits["test"])
     else:
-        # Peers get the input size that HSD-N fits to the data.
+        # Peers get the choices that HSD-N fits to the data.
         options = ["DATASETS.FOLDER", str(data), "SOLVER.MINUTES", minutes, "SEED", seed, "MODEL.DEVICE", "cpu"]
         settings = load_settings("HSD-N", options)
-        fit_to_data(settings, dataset, keep_geometry=False)
-        fit_to_machine(settings)
+        set_up_run(settings)
         detections = PEERS[contender](settings.cfg, dataset, folder)
     metrics = evaluate(dataset, "test", detections).metrics
     return {name: round(metrics[name], 2) for name in ("AP", "AP50")} | extra

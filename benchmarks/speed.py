@@ -130,7 +130,7 @@ def training_rows(path, dataset, batch, rounds):
         if name == "plain port":
             make_plain(model.network)
         trainers[name] = Trainer(cfg, model)
-        trainers[name].batches = itertools.repeat(next(training_batches(cfg, dataset.splits["train"], 0)))
+        trainers[name].batches = itertools.repeat(next(training_batches(cfg, dataset.splits["train"], lambda: 0)))
         trainers[name].storage = EventStorage()
     times = time_side_by_side({name: trainer.run_step for name, trainer in trainers.items()}, rounds)
     label = f"training step, batch {batch}"

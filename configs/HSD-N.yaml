@@ -22,7 +22,7 @@ MODEL:
     VOTE_THRESH_TEST: 0.5
 INPUT:
   AUGMENTATION: jitter
-  MOSAIC_AFTER: 40  # against overfitting, which only a long run suffers
+  MOSAIC_AFTER: 15  # against overfitting, which only a longer run suffers
 SOLVER:
   OPTIMIZER: AdamW
   IMS_PER_BATCH: 8

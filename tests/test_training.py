@@ -13,6 +13,8 @@ from hsd.data import load_dataset
 from hsd.engine.fitting import fit_to_data
 from hsd.engine.settings import load_settings
 from hsd.engine.solver import learning_rate
+from hsd.engine.specs import build_augmentation
+from hsd.engine.training import set_up_run
 from hsd.inference.model_file import read_model_file
 from tiny import options, train, weights
 
@@ -101,7 +103,7 @@ def test_the_input_and_the_anchors_follow_the_data(shared):
 def test_a_backbone_that_knows_the_pictures_is_preserved(
     measured, mine, is_kept, factor, model, scenes, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("hsd.engine.fitting.backbone.familiarity", lambda *_: measured)
+    monkeypatch.setattr("hsd.engine.fitting.pictures.familiarity", lambda *_: measured)
     changes = {"MODEL.WEIGHTS": model, "SOLVER.MAX_ITER": 1, "SOLVER.WARMUP_ITERS": 0, "SOLVER.WEIGHT_DECAY": 0}
     assert train(scenes, tmp_path, changes | mine) == 0
     old, new = weights(model), weights(tmp_path / "model_final.pth")
@@ -112,6 +114,31 @@ def test_a_backbone_that_knows_the_pictures_is_preserved(
     assert (change("backbone.model.bn1.running_mean") == 0) == is_kept and change("laterals.0.0.norm.running_mean") > 0
     # Adam's first step moves a weight by its learning rate.
     assert change("backbone.model.bn1.weight") / change("laterals.0.0.conv.weight") == pytest.approx(factor, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("familiarity", "mine", "turns"),
+    [
+        (0.5, {}, True),
+        (4.0, {}, False),
+        (0.5, {"INPUT.RANDOM_FLIP": "none"}, False),
+        (0.5, {"INPUT.MOSAIC_TURNS": False}, False),
+        (4.0, {"INPUT.MOSAIC_TURNS": True}, True),
+    ],
+)
+def test_objects_that_lie_at_any_angle_are_turned(familiarity, mine, turns, model, scenes, monkeypatch):
+    monkeypatch.setattr("hsd.engine.fitting.pictures.familiarity", lambda *_: familiarity)
+    settings = load_settings("HSD-N", options({"DATASETS.FOLDER": scenes, "MODEL.WEIGHTS": model} | mine))
+    set_up_run(settings)
+    assert build_augmentation(settings.cfg).mosaic_turns == turns
+
+
+@pytest.mark.parametrize(("name", "turns"), [("bccd", True), ("chess", False)])
+def test_cells_are_turned_and_chess_pieces_are_not(name, turns, shared):
+    words = ["DATASETS.FOLDER", str(shared / "data" / name), "MODEL.HSD.TRUNK.PRETRAINED", False, "MODEL.DEVICE", "cpu"]
+    settings = load_settings("HSD-N", words)
+    set_up_run(settings)
+    assert settings["INPUT.MOSAIC_TURNS"] == turns
 
 
 @pytest.mark.slow

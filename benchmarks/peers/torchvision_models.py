@@ -1,6 +1,7 @@
 """torchvision's SSDLite and FCOS on ImageNet backbones, with every part of HSD's recipe that applies to them.
 
-They get its cached and augmented samples, bfloat16, channels-last, fast depthwise gradients, AdamW and its schedule.
+They get its cached and augmented samples, bfloat16, channels-last, fast depthwise gradients, AdamW, its schedule,
+and its choice of how much the backbone may change.
 """
 
 import time
@@ -43,7 +44,7 @@ def build_ssdlite(num_classes, size):
     # torchvision's smallest default box is a fifth of the picture, which would miss most of these objects.
     anchors = DefaultBoxGenerator([[2, 3]] * 6, min_ratio=0.07, max_ratio=0.95)
     head = ssdlite.SSDLiteHead(channels, anchors.num_anchors_per_location(), num_classes + 1, nn.BatchNorm2d)
-    return ssd.SSD(backbone, anchors, size, num_classes + 1, head=head, **LIMITS)
+    return ssd.SSD(backbone, anchors, size, num_classes + 1, head=head, **LIMITS), trunk
 
 
 def build_fcos(num_classes, size):
@@ -53,7 +54,7 @@ def build_fcos(num_classes, size):
     backbone = BackboneWithFPN(trunk, {f"layer{n}": str(n) for n in (2, 3, 4)}, [128, 256, 512], 128)
     anchors = AnchorGenerator(((8,), (16,), (32,), (64,)), ((1.0,),) * 4)
     head = fcos.FCOSHead(128, 1, num_classes + 1, num_convs=2)
-    return FCOS(backbone, num_classes + 1, anchor_generator=anchors, head=head, **LIMITS)
+    return FCOS(backbone, num_classes + 1, anchor_generator=anchors, head=head, **LIMITS), trunk
 
 
 def train_and_detect(build, cfg, dataset, _folder):
@@ -62,12 +63,14 @@ def train_and_detect(build, cfg, dataset, _folder):
     torch.manual_seed(cfg.SEED)
     cfg.SOLVER.IMS_PER_BATCH, cfg.SOLVER.BASE_LR = BATCH, RATE
     size = tuple(cfg.INPUT.SIZE)
-    model = build(len(dataset.class_names), size).to(memory_format=torch.channels_last)
+    model, trunk = build(len(dataset.class_names), size)
+    model.to(memory_format=torch.channels_last).train()
+    trunk.train(not cfg.SOLVER.FREEZE_BACKBONE_NORM)
     statistics = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
     model.transform = GeneralizedRCNNTransform(min(size), max(size), *statistics, fixed_size=size[::-1])
     speed_up_depthwise(model)
     _run_in_16_bits(model.backbone), _run_in_16_bits(model.head)
-    _fit(model.train(), cfg, dataset.splits["train"])
+    _fit(model, set(trunk.parameters()), cfg, dataset.splits["train"])
 
     detections = []
     for record in dataset.splits["test"]:
@@ -78,13 +81,20 @@ def train_and_detect(build, cfg, dataset, _folder):
     return detections
 
 
-def _fit(model, cfg, records):
+def _fit(model, pretrained, cfg, records):
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    groups = [{"params": [p for p in parameters if (p.ndim > 1) == decays]} for decays in (True, False)]
-    groups[1]["weight_decay"] = 0
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=cfg.SOLVER.WEIGHT_DECAY, fused=True)
+    groups = [
+        {
+            "params": [p for p in parameters if (p.ndim > 1, p in pretrained) == (decays, is_pretrained)],
+            "weight_decay": cfg.SOLVER.WEIGHT_DECAY * decays,
+            "lr_factor": cfg.SOLVER.BACKBONE_LR_FACTOR if is_pretrained else 1,
+        }
+        for decays in (True, False)
+        for is_pretrained in (True, False)
+    ]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
     start = time.perf_counter()
-    for step, batch in enumerate(training_batches(cfg, records, 0)):
+    for step, batch in enumerate(training_batches(cfg, records, lambda: time.perf_counter() - start)):
         seconds = time.perf_counter() - start
         if progress(cfg.SOLVER, step, seconds) == 1:
             return
@@ -94,7 +104,7 @@ def _fit(model, cfg, records):
         sum(model([_as_rgb(item["image"]) for item in batch], targets).values()).backward()
         nn.utils.clip_grad_norm_(parameters, cfg.SOLVER.CLIP_GRADIENTS.CLIP_VALUE, foreach=True)
         for group in optimizer.param_groups:
-            group["lr"] = learning_rate(cfg.SOLVER, step, seconds)
+            group["lr"] = learning_rate(cfg.SOLVER, step, seconds) * group["lr_factor"]
         optimizer.step()
 
 

@@ -13,6 +13,7 @@ import torch
 from numpy.random import Generator
 
 from ..ops.boxes import pairwise_iou
+from .mosaic import aim_part
 
 RECIPES = ("ssd", "jitter", "none")
 FLIP_AXES = {"none": None, "horizontal": 0, "vertical": 1}
@@ -34,6 +35,7 @@ class Augmentation:
         fill: the BGR colour outside the picture.
         tile: if not 0, a sample is made from a square of this many pixels in the picture, not from all of it.
         mosaic_after: the number of epochs after which `TrainingSamples` makes mosaics; -1 for never.
+        mosaic_turns: whether a mosaic's parts are turned by right angles.
     """
 
     recipe: str
@@ -43,6 +45,7 @@ class Augmentation:
     fill: tuple[float, ...] = (104, 117, 123)
     tile: int = 0
     mosaic_after: int = -1
+    mosaic_turns: bool = False
 
     def useful_sizes(self, sizes: np.ndarray) -> np.ndarray:
         """For pictures of (..., 2) heights and widths, those beyond which they hold more detail than samples show."""
@@ -51,9 +54,16 @@ class Augmentation:
         return np.minimum(sizes, (np.array(self.size) * factor / self._tile_shares(sizes)).round().astype(int))
 
     def __call__(
-        self, image: np.ndarray, boxes: np.ndarray, full_size: np.ndarray, rng: Generator
+        self,
+        image: np.ndarray,
+        boxes: np.ndarray,
+        full_size: np.ndarray,
+        rng: Generator,
+        part: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Augment an (H, W, 3) BGR image, shrunk from `full_size`, whose (G, 4) boxes run from 0 to 1.
+
+        With `part`, a width and a height, only that much of the sample is drawn, for a mosaic.
 
         Returns:
             The sample, the boxes whose centres it shows, in its pixels, and the (G,) mask of those boxes.
@@ -66,33 +76,43 @@ class Augmentation:
         if self.recipe == "ssd":
             image, window = _ssd_colours(image, rng), ssd_window(boxes[is_in_view], rng)
         elif self.recipe == "jitter":
-            image, window = _relight(image, rng.uniform(0.8, 1.2), rng.uniform(-16, 16)), self._jitter_window(rng)
+            window = self._jitter_window(rng)
 
-        extent = np.array(self.size[::-1], float)
+        extent = np.array(self.size[::-1])
         scale = extent / (window[2:] - window[:2])
         shift = -window[:2] * scale
         axis = FLIP_AXES[self.flip]
         if axis is not None and rng.random() < 0.5:
             scale[axis], shift[axis] = -scale[axis], extent[axis] - shift[axis]
+        if part is not None:
+            factor, corner = aim_part(_moved(boxes[is_in_view], scale, shift), extent, part, rng)
+            scale, shift, extent = factor * scale, factor * shift - corner, part
 
-        corners = np.sort(boxes.reshape(-1, 2, 2) * scale + shift, axis=1).clip(0, extent)
-        shown = is_in_view & _centres_inside(boxes, window[None])[0]
-        return self._warp(image, scale, shift), corners.reshape(-1, 4)[shown], shown
+        sample, boxes = self._warp(image, scale, shift, extent), _moved(boxes, scale, shift)
+        if self.recipe == "jitter":
+            white_balance = rng.uniform(0.9, 1.1, 3)
+            sample = _relight(sample, rng.uniform(0.8, 1.2) * white_balance, rng.uniform(-16, 16))
+        shown = is_in_view & _centres_inside(boxes, WHOLE_IMAGE[None] * np.tile(extent, 2))[0]
+        return sample, boxes[shown].clip(0, np.tile(extent, 2)), shown
 
     def _tile_shares(self, sizes: np.ndarray) -> np.ndarray:
         return np.minimum(self.tile / sizes, 1) if self.tile else np.ones(2)
 
-    def _warp(self, image: np.ndarray, scale: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    def _warp(self, image: np.ndarray, scale: np.ndarray, shift: np.ndarray, extent: np.ndarray) -> np.ndarray:
         per_pixel = scale / image.shape[1::-1]
         # OpenCV counts from the centre of the first pixel, and boxes from its corner.
         matrix = np.column_stack([np.diag(per_pixel), shift + (per_pixel - 1) / 2])
-        return cv2.warpAffine(image, matrix, self.size[::-1], flags=cv2.INTER_LINEAR, borderValue=self.fill)
+        return cv2.warpAffine(image, matrix, extent.tolist(), flags=cv2.INTER_LINEAR, borderValue=self.fill)
 
     def _jitter_window(self, rng: Generator) -> np.ndarray:
         zoom = np.exp(rng.uniform(*np.log(self.zoom)) + rng.uniform(-0.05, 0.05, 2))
         sides = 1 / zoom
         centre = 0.5 + rng.uniform(-1, 1, 2) * (np.abs(1 - sides) / 2 + 0.05)
         return np.concatenate([centre - sides / 2, centre + sides / 2])
+
+
+def _moved(boxes: np.ndarray, scale: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    return np.sort(boxes.reshape(-1, 2, 2) * scale + shift, axis=1).reshape(-1, 4)
 
 
 def _random_tile(
@@ -147,5 +167,7 @@ def _ssd_colours(image: np.ndarray, rng: Generator) -> np.ndarray:
     return cv2.cvtColor(cv2.LUT(cv2.cvtColor(image, cv2.COLOR_BGR2HSV), table.astype(np.uint8)), cv2.COLOR_HSV2BGR)
 
 
-def _relight(image: np.ndarray, gain: float, offset: float) -> np.ndarray:
-    return cv2.LUT(image, (np.arange(256) * gain + offset).round().clip(0, 255).astype(np.uint8))
+def _relight(image: np.ndarray, gain: float | np.ndarray, offset: float) -> np.ndarray:
+    """`gain` is one number, or one for each channel."""
+    table = np.arange(256).reshape(1, -1, 1) * gain + offset
+    return cv2.LUT(image, table.round().clip(0, 255).astype(np.uint8))

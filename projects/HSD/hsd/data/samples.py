@@ -6,6 +6,7 @@ import logging
 import mmap
 import os
 from collections.abc import Sequence
+from functools import partial
 
 import cv2
 import numpy as np
@@ -20,7 +21,7 @@ from .records import Record, Sample
 logger = logging.getLogger(__name__)
 
 MAX_UNREADABLE_IN_A_ROW = 20
-MOSAIC_SHARE = 0.5
+MOSAIC_SHARE = 0.75
 
 
 class TrainingSamples:
@@ -48,21 +49,21 @@ class TrainingSamples:
         self.is_cached = _shared_bytes(len(records))
         self.epoch, self.order = -1, np.zeros(0, int)
 
-    def __getitem__(self, number: int) -> Sample:
+    def draw(self, number: int, allow_mosaic: bool = True) -> Sample:
         epoch, place = divmod(number, len(self.paths))
         if epoch != self.epoch:
             self.epoch, self.order = epoch, np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.paths))
         rng = np.random.default_rng([self.seed, 1, number])
-        sample = self._augmented(place, rng)
-        if 0 <= self.augmentation.mosaic_after <= epoch and rng.random() < MOSAIC_SHARE:
-            others = [self._augmented(other, rng) for other in rng.integers(len(self.paths), size=PARTS - 1)]
-            return mosaic([sample, *others], rng)
-        return sample
+        if rng.random() < MOSAIC_SHARE and allow_mosaic and 0 <= self.augmentation.mosaic_after <= epoch:
+            places = [place, *rng.integers(len(self.paths), size=PARTS - 1)]
+            views = [partial(self._augmented, own, rng) for own in places]
+            return mosaic(views, self.augmentation.size, self.augmentation.mosaic_turns, rng)
+        return self._augmented(place, rng)
 
-    def _augmented(self, place: int, rng: Generator) -> Sample:
+    def _augmented(self, place: int, rng: Generator, part: np.ndarray | None = None) -> Sample:
         index, image = self._first_readable(place)
         labels = slice(*self.first_box[index : index + 2])
-        image, boxes, shown = self.augmentation(image, self.boxes[labels], self.sizes[index], rng)
+        image, boxes, shown = self.augmentation(image, self.boxes[labels], self.sizes[index], rng, part)
         return Sample(os.fsdecode(self.paths[index]), image, boxes, self.classes[labels][shown])
 
     def _first_readable(self, place: int) -> tuple[int, np.ndarray]:

@@ -14,7 +14,7 @@ def add_hsd_config(cfg: CfgNode) -> None:
     hsd = cfg.MODEL.HSD = CfgNode()
     hsd.NUM_CLASSES = 80  # without background; training sets it from the data
     hsd.CLASS_NAMES = []  # training sets them from the data
-    hsd.FIT_TO_DATA = False  # choose the input size, the anchors and how the backbone learns from the training set
+    hsd.FIT_TO_DATA = False  # from the training set, choose input size, anchors, turns and how the backbone learns
     hsd.LATERAL = "3x3 256"  # the block that makes F1 from each level; "" for none, as in SSD
     hsd.PYRAMID = False  # add to each level of F1 the one above it, as FPN does
     hsd.LOSS = "multibox"  # the papers'; or "aligned", which reads neither BOX_IOU, CLASS_IOU nor CLASSIFY_REGRESSED
@@ -65,7 +65,8 @@ def add_hsd_config(cfg: CfgNode) -> None:
     cfg.INPUT.TILE = 0  # cut pictures into tiles of this many pixels, each warped to SIZE; 0 for none
     cfg.INPUT.AUGMENTATION = "ssd"  # "ssd", "jitter" or "none"
     cfg.INPUT.ZOOM = [0.8, 1.25]  # the range of "jitter"
-    cfg.INPUT.MOSAIC_AFTER = -1  # after this many epochs, half of the samples are mosaics of four; -1 for never
+    cfg.INPUT.MOSAIC_AFTER = -1  # after this many epochs, three samples in four are mosaics; -1 for never
+    cfg.INPUT.MOSAIC_TURNS = False  # turn the parts of a mosaic by right angles
 
     cfg.DATASETS.FOLDER = ""  # what --data sets; it replaces DATASETS.TRAIN and DATASETS.TEST
     cfg.DATALOADER.CACHE_GB = 2.0  # memory for decoded training images, in each training process

@@ -7,7 +7,7 @@ import itertools
 import multiprocessing
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import cv2
@@ -15,23 +15,47 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.structures import Boxes, Instances
 from detectron2.utils import comm
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 from ..data import Record
 from ..data.records import Sample
 from ..data.samples import TrainingSamples
+from .solver import progress
 from .specs import build_augmentation
 
+# A run ends on whole pictures, since batch norms must learn the statistics of what they will be shown.
+MOSAICS_UNTIL = 0.85
 
-def training_batches(cfg: CfgNode, records: Sequence[Record], first_sample: int) -> Iterator[list[dict[str, Any]]]:
-    """This process's share of each batch, without end. Together, any number of processes see the same batches."""
+
+class _Shares(Dataset):
+    """Gives the samples of some numbers, with or without mosaics among them."""
+
+    def __init__(self, samples: TrainingSamples) -> None:
+        self.samples = samples
+
+    def __getitem__(self, key: tuple[range, bool]) -> list[Sample]:
+        numbers, allow_mosaic = key
+        return [self.samples.draw(number, allow_mosaic) for number in numbers]
+
+
+def training_batches(
+    cfg: CfgNode, records: Sequence[Record], seconds: Callable[[], float], first_step: int = 0, first_sample: int = 0
+) -> Iterator[list[dict[str, Any]]]:
+    """This process's share of each batch, without end. Together, any number of processes see the same batches.
+
+    `seconds` tells the training time so far.
+    """
     samples = TrainingSamples(records, build_augmentation(cfg), cfg.SEED, int(cfg.DATALOADER.CACHE_GB * 2**30))
     batch, workers = cfg.SOLVER.IMS_PER_BATCH, cfg.DATALOADER.NUM_WORKERS
     rank, processes = comm.get_rank(), comm.get_world_size()
-    shares: Any = (range(start + rank, start + batch, processes) for start in itertools.count(first_sample, batch))
+    keys = (
+        (range(start + rank, start + batch, processes), progress(cfg.SOLVER, step, seconds()) < MOSAICS_UNTIL)
+        for step, start in enumerate(itertools.count(first_sample, batch), first_step)
+    )
     loader: DataLoader = DataLoader(
-        samples,  # type: ignore[arg-type]
-        batch_sampler=shares,
+        _Shares(samples),
+        batch_size=None,
+        sampler=keys,
         collate_fn=list,
         num_workers=workers,
         multiprocessing_context="fork" if workers else None,

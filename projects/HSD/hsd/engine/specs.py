@@ -134,6 +134,7 @@ def build_augmentation(cfg: CfgNode) -> Augmentation:
         fill,
         cfg.INPUT.TILE,
         cfg.INPUT.MOSAIC_AFTER,
+        cfg.INPUT.MOSAIC_TURNS,
     )
 
 

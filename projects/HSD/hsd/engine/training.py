@@ -19,7 +19,7 @@ from ..evaluation import evaluate, require_shared_classes, write_report, write_s
 from ..hardware import reuse_freed_memory
 from ..inference.model_file import ModelFile, read_model_file
 from .datasets import load_training_data, load_validation_data
-from .fitting import fit_backbone, fit_to_data, fit_to_machine
+from .fitting import fit_to_data, fit_to_machine, fit_to_pictures
 from .hooks import Checkpoints, MetricsFile, Progress, Validation, stopping_on_signals
 from .loader import training_batches
 from .meta_arch import HSDDetector
@@ -43,7 +43,7 @@ def train(settings: Settings, resume: bool = False) -> int:
         last = comm.all_gather(folder.last_checkpoint() if resume else None)[0]
         checkpoint = None if last is None else read_model_file(last)
         request = describe_request(settings)
-        dataset, model = _start(settings) if checkpoint is None else _resume(settings, checkpoint)
+        dataset, model = set_up_run(settings) if checkpoint is None else _resume(settings, checkpoint)
         state = checkpoint.training if checkpoint else None
         origin = {
             "request": state["request"] if state else request,
@@ -98,7 +98,8 @@ def _run_folder(settings: Settings, resume: bool) -> RunFolder:
     return RunFolder.by_default(name, data, resume)
 
 
-def _start(settings: Settings) -> tuple[Dataset, HSDDetector]:
+def set_up_run(settings: Settings) -> tuple[Dataset, HSDDetector]:
+    """The data and the first weights of a new run. Every automatic choice is written into `settings`."""
     cfg = settings.cfg
     stored = read_model_file(Path(cfg.MODEL.WEIGHTS)) if cfg.MODEL.WEIGHTS else None
     if stored is not None:
@@ -116,7 +117,7 @@ def _start(settings: Settings) -> tuple[Dataset, HSDDetector]:
     if stored is not None:
         load_for_fine_tuning(model, stored, dataset.class_names)
     model.ensure_weights()
-    fit_backbone(settings, model, dataset.splits["train"])
+    fit_to_pictures(settings, model, dataset.splits["train"])
     return dataset, model
 
 
@@ -165,7 +166,8 @@ def _run(
         folder.rewind_history(trainer.steps)
     logger.info("Training on %s in %s, into %s.", model.device, str(trainer.dtype).removeprefix("torch."), folder.path)
     with stopping_on_signals(trainer):
-        trainer.fit(training_batches(cfg, dataset.splits["train"], trainer.samples))
+        records = dataset.splits["train"]
+        trainer.fit(training_batches(cfg, records, lambda: trainer.seconds, trainer.steps, trainer.samples))
 
     if trainer.progress < 1:
         logger.info("Stopped and saved after step %d. Go on with --resume --output %s", trainer.steps, folder.path)
