@@ -65,7 +65,9 @@ def train_and_detect(build, cfg, dataset, _folder):
     size = tuple(cfg.INPUT.SIZE)
     model, trunk = build(len(dataset.class_names), size)
     model.to(memory_format=torch.channels_last).train()
-    trunk.train(not cfg.SOLVER.FREEZE_BACKBONE_NORM)
+    for module in trunk.modules():
+        if isinstance(module, nn.BatchNorm2d) and cfg.SOLVER.FREEZE_BACKBONE_NORM:
+            module.eval()
     statistics = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
     model.transform = GeneralizedRCNNTransform(min(size), max(size), *statistics, fixed_size=size[::-1])
     speed_up_depthwise(model)
