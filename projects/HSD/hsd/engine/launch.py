@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
 import torch
 from detectron2.engine import launch as launch_on_gpus
@@ -26,7 +27,6 @@ def launch(job: Job, on_gpus: bool, processes: int, machines: int, machine_rank:
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         distributed.init_process_group("nccl" if on_gpus else "gloo")
         _work(job)
-        return 0
     if processes * machines <= 1:
         return job()
     if machines > 1 and url == "auto":
@@ -54,7 +54,7 @@ def _work_on_cpu(local_rank: int, job: Job, url: str, processes: int, machines: 
     _work(job)
 
 
-def _work(job: Job) -> None:
+def _work(job: Job) -> NoReturn:
     logger = logging.getLogger("hsd")
     logger.handlers = [logging.StreamHandler()]
     logger.setLevel(logging.INFO if comm.is_main_process() else logging.ERROR)
@@ -62,9 +62,14 @@ def _work(job: Job) -> None:
         status = job()
     except UserError as error:
         logger.error("error: %s", error)
-        sys.exit(2)
+        _exit(2)
     # A launcher ends all processes when one exits with a status, so none leaves while the main one is saving.
     comm.synchronize()
     distributed.destroy_process_group()
-    if status:
-        sys.exit(status)
+    _exit(status)
+
+
+def _exit(status: int) -> NoReturn:
+    """Gloo's threads outlive their group, and abort the process if they free a tensor while Python shuts down."""
+    sys.stdout.flush()
+    os._exit(status)
