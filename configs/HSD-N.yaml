@@ -17,6 +17,9 @@ MODEL:
     FE:
       BRANCHES: [3x3 64]
       ON_TOP_LEVEL: False
+    OFFSET_SPAN: 0.9
+    BOX_NOISE: 0.1
+    BACKBONE_DROPOUT: 0.2
     LOSS: aligned
     NMS_THRESH_TEST: 0.6
     VOTE_THRESH_TEST: 0.5

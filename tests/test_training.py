@@ -93,12 +93,12 @@ def test_the_input_and_the_anchors_follow_the_data(shared):
     chess, raccoon = (fitted("HSD-N", shared / "data" / name) for name in ("chess", "raccoon"))
     assert chess.INPUT.SIZE[1] / chess.INPUT.SIZE[0] == pytest.approx(1.5, abs=0.15)
     assert chess.MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS[0][0] > 1.2  # the pieces stand upright
-    assert max(raccoon.INPUT.SIZE) < 320
+    assert raccoon.INPUT.SIZE == [288, 384]  # 4:3 at the area of 320 x 320: large objects do not shrink it
 
 
 @pytest.mark.parametrize(
     ("measured", "mine", "is_kept", "factor"),
-    [(5, {}, True, 0.1), (0.5, {}, False, 0.5), (5, {"SOLVER.FREEZE_BACKBONE_NORM": False}, False, 0.5)],
+    [(5, {}, True, 0.05), (0.5, {}, False, 0.5), (5, {"SOLVER.FREEZE_BACKBONE_NORM": False}, False, 0.5)],
 )
 def test_a_backbone_that_knows_the_pictures_is_preserved(
     measured, mine, is_kept, factor, model, scenes, tmp_path, monkeypatch

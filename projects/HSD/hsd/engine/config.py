@@ -24,6 +24,9 @@ def add_hsd_config(cfg: CfgNode) -> None:
     hsd.CLASS_IOU = [0.6, 0.7]  # the least IoU of a positive for classification
     hsd.CLASSIFY_REGRESSED = True  # label the regressed box (ROC), not the reference box (SSD)
     hsd.OFFSET_CONVS = 2  # 1x1 convolutions from deltas to sampling offsets; 0 for plain predictors
+    hsd.OFFSET_SPAN = 0.0  # two offset convolutions start as a grid over this share of the box; 0 starts them at zero
+    hsd.BOX_NOISE = 0.0  # in training, disturbs the boxes between stages by up to this share of their size
+    hsd.BACKBONE_DROPOUT = 0.0  # of the channels of the backbone's maps
     hsd.NEGATIVES_PER_POSITIVE = 3  # hard-negative mining
     hsd.REJECT_THRESHOLD = 0.01  # a box with at most this object probability goes no further
     hsd.RELEASE_SAMPLING = False  # deformable convolutions as in the authors' release

@@ -32,9 +32,13 @@ def build_network(cfg: CfgNode) -> Network:
     network = Network(build_architecture(cfg))
     grids = [torch.empty(0, shape.height, shape.width) for shape in network.body.shapes]
     network.anchors.copy_(Boxes.cat(HSDAnchorGenerator(cfg)(grids)).tensor)
-    use_backend(network, cfg.MODEL.HSD.DEFORM_BACKEND)
-    if cfg.MODEL.HSD.LOSS == "aligned":
+    hsd = cfg.MODEL.HSD
+    use_backend(network, hsd.DEFORM_BACKEND)
+    network.body.dropout.p, network.head.box_noise = hsd.BACKBONE_DROPOUT, hsd.BOX_NOISE
+    if hsd.LOSS == "aligned":
         network.head.expect_objects(ALIGNED_OBJECT_PRIOR)
+    if hsd.OFFSET_SPAN and hsd.OFFSET_CONVS == 2:
+        network.head.start_on_boxes(network.anchors, cfg.INPUT.SIZE, hsd.OFFSET_SPAN)
     return network
 
 

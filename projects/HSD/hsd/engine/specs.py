@@ -42,6 +42,8 @@ LEAST = {
     "MODEL.HSD.LTD.CHANNELS": 1,
     "MODEL.HSD.NEGATIVES_PER_POSITIVE": 0,
     "MODEL.HSD.VOTE_THRESH_TEST": 0,
+    "MODEL.HSD.OFFSET_SPAN": 0,
+    "MODEL.HSD.BOX_NOISE": 0,
     "DATALOADER.CACHE_GB": 0,
     "SOLVER.IMS_PER_BATCH": 1,
     "SOLVER.BASE_LR": 0,
@@ -62,6 +64,9 @@ def check_config(cfg: CfgNode) -> None:
     for key, least in LEAST.items():
         if not get_key(cfg, key) >= least:
             raise UserError(f"{key} is {get_key(cfg, key)} in the config. It must be at least {least}.")
+    for key in ("MODEL.HSD.BACKBONE_DROPOUT", "MODEL.HSD.FE.DROPOUT"):
+        if not 0 <= get_key(cfg, key) < 1:
+            raise UserError(f"{key} is {get_key(cfg, key)} in the config. It must be at least 0 and below 1.")
     hsd, size = cfg.MODEL.HSD, cfg.INPUT.SIZE
     if len(size) != 2 or not all(isinstance(side, int) and MIN_INPUT_SIDE <= side <= MAX_INPUT_SIDE for side in size):
         raise UserError(f"INPUT.SIZE is {size}. Give [height, width], each {MIN_INPUT_SIDE} to {MAX_INPUT_SIDE}.")

@@ -18,12 +18,14 @@ class Body(nn.Module):
 
     Attributes:
         shapes: of each level as the head gets it.
+        dropout: of the backbone's maps. Its rate is up to whoever trains, so the architecture does not hold it.
     """
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         trunk = architecture.trunk
         self.backbone = build_backbone(trunk, architecture.input_size)
+        self.dropout = nn.Dropout2d(0.0)
         self.extras = nn.ModuleList()
         # Running a blank image through is the one way to learn any backbone's sizes, with its own rounding.
         try:
@@ -54,7 +56,7 @@ class Body(nn.Module):
 
     def forward(self, images: Tensor) -> list[list[Tensor]]:
         """(B, 3, H, W) normalised images to each stage's list of (B, C, H, W) levels."""
-        levels = self.backbone(images)
+        levels = [self.dropout(level) for level in self.backbone(images)]
         for extra in self.extras:
             levels.append(extra(levels[-1]))
         levels = [lateral(level) for lateral, level in zip(self.laterals, self.top_down(levels), strict=True)]

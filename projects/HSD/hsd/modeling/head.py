@@ -14,6 +14,9 @@ from .architecture import Architecture
 from .layers import MapShape
 from .stage import ROC
 
+# A box's size takes the errors of two edges, and its centre only their mean.
+NOISE_BY_DELTA = (1.0, 1.0, 1.5, 1.5)
+
 
 class StageOutput(NamedTuple):
     """Anchors run level by level, row by row, then by shape."""
@@ -28,11 +31,20 @@ class StageOutput(NamedTuple):
 
 
 class Head(nn.Module):
+    """The stages, each with a ROC for every level.
+
+    Attributes:
+        box_noise: in training, the greatest standard deviation of the errors that are added to the boxes between
+            stages, as a share of their size. An earlier stage soon fits the training set so well that the next would
+            have nothing to learn from.
+    """
+
     box_weights: Tensor
 
     def __init__(self, shapes: Sequence[MapShape], architecture: Architecture) -> None:
         super().__init__()
         self.reject_threshold = architecture.reject_threshold
+        self.box_noise = 0.0
         self.level_shapes = [
             (shape.height, shape.width, anchors)
             for shape, anchors in zip(shapes, architecture.anchors_per_cell, strict=True)
@@ -58,11 +70,20 @@ class Head(nn.Module):
     @torch.no_grad()
     def expect_objects(self, probability: float) -> None:
         """Make every untrained classifier give objects this probability, so that background does not swamp a run."""
-        for stage in self.stages.children():
-            for roc, (_, _, anchors) in zip(stage.children(), self.level_shapes, strict=True):
-                if (bias := roc.get_submodule("classify").bias) is not None:
-                    by_anchor = cast(Tensor, bias).view(anchors, -1)
+        for stage in range(len(self.stages)):
+            for roc, (_, _, anchors) in zip(self._rocs(stage), self.level_shapes, strict=True):
+                if roc.classify.bias is not None:
+                    by_anchor = roc.classify.bias.view(anchors, -1)
                     by_anchor[:, 0] = math.log((by_anchor.shape[1] - 1) * (1 - probability) / probability)
+
+    def start_on_boxes(self, anchors: Tensor, input_size: Sequence[int], span: float) -> None:
+        """Make an untrained head sample a grid over `span` of each box that it makes of the (A, 4) anchors."""
+        for level, (own, shape) in enumerate(zip(anchors.split(self.level_anchors), self.level_shapes, strict=True)):
+            rows, columns, per_cell = shape
+            cell = torch.tensor([input_size[1] / columns, input_size[0] / rows])
+            sizes = (own[:per_cell, 2:] - own[:per_cell, :2]) / cell
+            for index, box_weights in enumerate(self.box_weights):
+                self._rocs(index)[level].start_on_boxes(sizes, box_weights, span, is_first=index == 0)
 
     def forward(self, features: list[list[Tensor]], anchors: Tensor, skip_rejected: bool) -> list[StageOutput]:
         """Run every stage, in float32.
@@ -76,21 +97,36 @@ class Head(nn.Module):
         kept = torch.ones_like(references[..., 0], dtype=torch.bool)
         offsets: list[Tensor | None] = [None] * len(self.level_shapes)
         outputs: list[StageOutput] = []
-        for stage, levels, box_weights in zip(self.stages, features, self.box_weights.unbind(), strict=True):
+        for index, (levels, box_weights) in enumerate(zip(features, self.box_weights.unbind(), strict=True)):
             if outputs:
-                references = outputs[-1].boxes
                 background, foreground = outputs[-1].logits.detach().unbind(-1)
                 kept = kept & (torch.sigmoid(foreground - background) > self.reject_threshold)
             wanted = self._cells_with(kept) if skip_rejected and outputs else [None] * len(levels)
+            rocs = self._rocs(index)
             per_level = [
                 roc(level.float(), level_offsets, cells)
-                for roc, level, level_offsets, cells in zip(stage.children(), levels, offsets, wanted, strict=True)
+                for roc, level, level_offsets, cells in zip(rocs, levels, offsets, wanted, strict=True)
             ]
-            level_deltas, offsets, level_logits = map(list, zip(*per_level, strict=True))
+            level_deltas, moved, level_logits = map(list, zip(*per_level, strict=True))
             deltas, logits = self._by_anchor(level_deltas), self._by_anchor(level_logits)
             boxes = decode_boxes(deltas.detach(), references, box_weights)
-            outputs.append(StageOutput(references, deltas, box_weights, boxes, logits, kept, offsets))
+            outputs.append(StageOutput(references, deltas, box_weights, boxes, logits, kept, moved))
+            if self.training and self.box_noise and len(outputs) < len(self.stages):
+                disturbed = [self._disturbed(own.detach(), box_weights) for own in level_deltas]
+                boxes = decode_boxes(self._by_anchor(disturbed), references, box_weights)
+                moved = [roc.follow(own, before) for roc, own, before in zip(rocs, disturbed, offsets, strict=True)]
+            references, offsets = boxes, moved
         return outputs
+
+    def _rocs(self, stage: int) -> Sequence[ROC]:
+        return cast(Sequence[ROC], self.stages[stage])
+
+    def _disturbed(self, deltas: Tensor, box_weights: Tensor) -> Tensor:
+        """(B, N * 4, H, W) deltas with noise. Each box draws its own amount, so that some stay nearly exact."""
+        by_box = deltas.unflatten(1, (-1, 4))
+        deviations = self.box_noise * box_weights * box_weights.new_tensor(NOISE_BY_DELTA)
+        noise = torch.randn_like(by_box) * torch.rand_like(by_box[:, :, :1]) * deviations.view(4, 1, 1)
+        return (by_box + noise).flatten(1, 2)
 
     def _by_anchor(self, levels: Sequence[Tensor]) -> Tensor:
         """(B, N * O, H, W) for each level to (B, A, O)."""

@@ -58,10 +58,39 @@ class ROC(nn.Module):
     ) -> tuple[Tensor, Tensor | None, Tensor]:
         """Returns deltas (B, N * 4, H, W), the summed offsets (B, N * 18, H, W) and logits (B, N * scores, H, W)."""
         deltas = self.regress(features, offsets, wanted)
-        if self.offset is not None:
-            moved = self.offset(deltas.detach())
-            offsets = moved if offsets is None else offsets + moved
+        offsets = self.follow(deltas, offsets)
         return deltas, offsets, self.classify(features, offsets, wanted)
+
+    def follow(self, deltas: Tensor, offsets: Tensor | None) -> Tensor | None:
+        """The earlier stages' (B, N * 18, H, W) offsets, moved on by (B, N * 4, H, W) deltas."""
+        if self.offset is None:
+            return offsets
+        moved = self.offset(deltas.detach())
+        return moved if offsets is None else offsets + moved
+
+    @torch.no_grad()
+    def start_on_boxes(self, sizes: Tensor, box_weights: Tensor, span: float, is_first: bool) -> None:
+        """Set two untrained offset convolutions so that the taps lie on a grid over the box, to first order.
+
+        Args:
+            sizes: (N, 2), the anchors' widths and heights in cells.
+            box_weights: (4,), which the deltas are multiplied by.
+            span: the share of the box that lies between the outer taps.
+            is_first: whether the taps come from the regular grid. Otherwise they are on the stage's references.
+        """
+        taps = torch.cartesian_prod(*[torch.arange(-1.0, 2.0)] * 2).flip(1)  # (9, 2), as (x, y)
+        from_centre = taps * sizes[:, None] * span / 2
+        shifts = sizes[:, None].expand_as(from_centre)
+        slopes = torch.cat([shifts.diag_embed(), from_centre.diag_embed()], dim=-1) / box_weights
+        constant = (from_centre - taps) * is_first
+
+        # The ReLU passes each delta as its positive and its negative part, and then a one. Other channels stay free.
+        hidden, last = (layer for layer in self.modules() if isinstance(layer, nn.Conv2d))
+        by_channel = torch.cat([slopes, -slopes, constant.unsqueeze(-1)], dim=-1).flip(2)
+        anchors, used = len(sizes), by_channel.shape[-1]
+        hidden.weight.view(anchors, -1, 4)[:, :used] = torch.cat([torch.eye(4), -torch.eye(4), torch.zeros(1, 4)])
+        hidden.get_parameter("bias").view(anchors, -1)[:, :used] = torch.eye(used)[-1]
+        last.weight.view(anchors, TAPS, 2, -1)[..., :used] = by_channel
 
 
 def _offset_layers(anchors: int, convolutions: int) -> nn.Sequential:

@@ -12,9 +12,10 @@ from ..settings import Settings
 
 logger = logging.getLogger(__name__)
 
-# The input is scaled, within these bounds, until most objects' sides are within the two after them, in pixels.
-INPUT_SCALES = (0.7, 1.8)
-SMALL_OBJECT, LARGE_OBJECT = 28, 56
+# The input grows until most objects' sides reach this many pixels. It does not shrink for large objects: their boxes
+# come from the coarsest level, and need its cells.
+SMALL_OBJECT = 28
+MIN_SCALE, MAX_SCALE = 0.7, 1.8
 # Enlarging pictures adds no detail, but up to a point it gives small objects the cells that they need.
 MAX_ENLARGEMENT = 1.5
 INPUT_MULTIPLE = 32
@@ -25,9 +26,9 @@ def fit_input_size(settings: Settings, views: np.ndarray, sides: np.ndarray) -> 
     """From the pictures' (P, 2) heights and widths, and the objects' (G, 2) as shares of them."""
     side = math.sqrt(math.prod(settings["INPUT.SIZE"]))
     small = float(np.quantile(np.sqrt(sides.prod(axis=1)), 0.25)) * side
-    scale = float(np.clip(np.clip(small, SMALL_OBJECT, LARGE_OBJECT) / small, *INPUT_SCALES))
+    scale = float(np.clip(SMALL_OBJECT / small, 1, MAX_SCALE))
     native = float(np.median(np.sqrt(views.prod(axis=1))))
-    side = min(side * scale, max(native * (MAX_ENLARGEMENT if scale > 1 else 1), side * INPUT_SCALES[0]))
+    side = min(side * scale, max(native * (MAX_ENLARGEMENT if scale > 1 else 1), side * MIN_SCALE))
     aspect = float(np.median(views[:, 1] / views[:, 0]).clip(1 / 4, 4))
     size = [max(round(side * aspect**power / INPUT_MULTIPLE), 2) * INPUT_MULTIPLE for power in (-0.5, 0.5)]
     if settings.choose("INPUT.SIZE", size):

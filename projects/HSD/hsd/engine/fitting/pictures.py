@@ -22,7 +22,7 @@ from ..specs import build_augmentation
 logger = logging.getLogger(__name__)
 
 FAMILIARITY_SAMPLES, FAMILIAR_ABOVE = 16, 1.6
-FAMILIAR_LR_FACTOR = 0.1
+FAMILIAR_LR_FACTOR = 0.05
 ORIENTATION_SAMPLES, UPRIGHT_ABOVE = 64, 0.05
 
 
