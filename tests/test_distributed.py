@@ -28,6 +28,8 @@ def one_plain_step(model):
     """After it, SGD's momentum is the gradient."""
     return {
         "MODEL.WEIGHTS": model,
+        "MODEL.HSD.BACKBONE_DROPOUT": 0,  # each process draws its own, as it does noise
+        "MODEL.HSD.BOX_NOISE": 0,
         "SOLVER.MAX_ITER": 1,
         "SOLVER.OPTIMIZER": "SGD",
         "SOLVER.WEIGHT_DECAY": 0,
