@@ -54,6 +54,8 @@ def build_fcos(num_classes, size):
     backbone = BackboneWithFPN(trunk, {f"layer{n}": str(n) for n in (2, 3, 4)}, [128, 256, 512], 128)
     anchors = AnchorGenerator(((8,), (16,), (32,), (64,)), ((1.0,),) * 4)
     head = fcos.FCOSHead(128, 1, num_classes + 1, num_convs=2)
+    # Distances pass through a ReLU. From a bias of 0, AdamW can push one side below it everywhere, and for good.
+    nn.init.constant_(head.regression_head.bbox_reg.bias, 2.0)
     return FCOS(backbone, num_classes + 1, anchor_generator=anchors, head=head, **LIMITS), trunk
 
 
