@@ -122,10 +122,11 @@ def test_mosaics_start_at_their_epoch(scenes):
     assert not any(is_changed[:100]) and 60 < sum(is_changed) < 90
 
 
+@pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize(("first_step", "seconds", "is_late"), [(0, 0, False), (90, 0, True), (0, 55, True)])
-def test_a_run_ends_on_whole_pictures(first_step, seconds, is_late, scenes):
+def test_a_run_ends_on_whole_pictures(first_step, seconds, is_late, workers, scenes):
     def first_images(mosaic_after):
-        changes = {"SOLVER.MAX_ITER": 100, "SOLVER.MINUTES": 1, "SEED": 0, "DATALOADER.NUM_WORKERS": 0}
+        changes = {"SOLVER.MAX_ITER": 100, "SOLVER.MINUTES": 1, "SEED": 0, "DATALOADER.NUM_WORKERS": workers}
         cfg = load_settings("HSD-N", options(changes | {"INPUT.MOSAIC_AFTER": mosaic_after})).cfg
         batches = training_batches(cfg, load_dataset(scenes).splits["train"], lambda: seconds, first_step)
         return np.stack([item["image"] for _ in range(3) for item in next(batches)])
