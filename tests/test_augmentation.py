@@ -134,6 +134,23 @@ def test_a_run_ends_on_whole_pictures(first_step, seconds, is_late, workers, sce
     assert np.array_equal(first_images(0), first_images(-1)) == is_late
 
 
+@pytest.mark.parametrize("recipe", ["jitter", "ssd"])
+@pytest.mark.parametrize(
+    ("end_unwarped", "progress", "is_still"), [(True, 0.94, False), (True, 0.96, True), (False, 0.96, False)]
+)
+def test_an_unwarped_ending_leaves_the_boxes_where_they_are(end_unwarped, progress, is_still, recipe, scenes):
+    records = {str(record.path): record for record in load_dataset(scenes).splits["train"]}
+    augmentation = Augmentation(recipe, (64, 64), flip="none", mosaic_after=0, end_unwarped=end_unwarped)
+    samples = TrainingSamples(list(records.values()), augmentation, seed=0, cache_bytes=0)
+
+    def is_unmoved(sample):
+        record = records[sample.path]
+        boxes = record.boxes * 64 / ([record.width, record.height] * 2)
+        return boxes.shape == sample.boxes.shape and np.allclose(boxes, sample.boxes, atol=1e-3)
+
+    assert all(is_unmoved(samples.draw(number, progress)) for number in range(30)) == is_still
+
+
 def written(texts, turn, rng):
     """A picture with an object of each class: its text, at any angle if `turn`."""
     tiles = []

@@ -133,6 +133,23 @@ def test_objects_that_lie_at_any_angle_are_turned(familiarity, mine, turns, mode
     assert build_augmentation(settings.cfg).mosaic_turns == turns
 
 
+@pytest.mark.parametrize(
+    ("familiarity", "mine", "is_unwarped"),
+    [
+        (0.5, {}, True),
+        (4.0, {}, False),
+        (0.5, {"INPUT.ZOOM": [0.5, 2.0]}, False),
+        (0.5, {"INPUT.END_UNWARPED": False}, False),
+        (4.0, {"INPUT.END_UNWARPED": True}, True),
+    ],
+)
+def test_pictures_from_one_set_up_end_unwarped(familiarity, mine, is_unwarped, model, scenes, monkeypatch):
+    monkeypatch.setattr("hsd.engine.fitting.pictures.familiarity", lambda *_: familiarity)
+    settings = load_settings("HSD-N", options({"DATASETS.FOLDER": scenes, "MODEL.WEIGHTS": model} | mine))
+    set_up_run(settings)
+    assert build_augmentation(settings.cfg).end_unwarped == is_unwarped
+
+
 @pytest.mark.parametrize(("name", "turns"), [("bccd", True), ("chess", False)])
 def test_cells_are_turned_and_chess_pieces_are_not(name, turns, shared):
     words = ["DATASETS.FOLDER", str(shared / "data" / name), "MODEL.HSD.TRUNK.PRETRAINED", False, "MODEL.DEVICE", "cpu"]

@@ -5,7 +5,7 @@ A window is x1, y1, x2, y2 in a frame where the image spans 0 to 1; it may reach
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -22,6 +22,9 @@ WHOLE_IMAGE = np.array([0.0, 0.0, 1.0, 1.0])
 AIMED_TILE_SHARE = 0.8
 SSD_MIN_IOUS = (None, 0.1, 0.3, 0.5, 0.7, 0.9, 0.0)
 SSD_MIN_CROP, SSD_MAX_CANVAS, SSD_TRIES = 0.3, 4.0, 50
+# A run ends on whole pictures, since batch norms must learn the statistics of what they will be shown. Unwarped ones
+# are soon learnt by heart, so that ending is shorter.
+ENDING_FROM, UNWARPED_ENDING_FROM = 0.85, 0.95
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Augmentation:
         tile: if not 0, a sample is made from a square of this many pixels in the picture, not from all of it.
         mosaic_after: the number of epochs after which `TrainingSamples` makes mosaics; -1 for never.
         mosaic_turns: whether a mosaic's parts are turned by right angles.
+        warps: if false, the recipe keeps its changes of colour and its mirroring, but neither zooms nor shifts.
+        end_unwarped: whether a run ends with that.
     """
 
     recipe: str
@@ -46,6 +51,14 @@ class Augmentation:
     tile: int = 0
     mosaic_after: int = -1
     mosaic_turns: bool = False
+    warps: bool = True
+    end_unwarped: bool = False
+
+    def at(self, progress: float) -> Augmentation:
+        """What applies when this share of a run is done."""
+        if progress < (UNWARPED_ENDING_FROM if self.end_unwarped else ENDING_FROM):
+            return self
+        return replace(self, mosaic_after=-1, warps=not self.end_unwarped)
 
     def useful_sizes(self, sizes: np.ndarray) -> np.ndarray:
         """For pictures of (..., 2) heights and widths, those beyond which they hold more detail than samples show."""
@@ -72,11 +85,9 @@ class Augmentation:
             image, boxes = _random_tile(image, boxes, self._tile_shares(full_size)[::-1], rng)
         is_in_view = _centres_inside(boxes, WHOLE_IMAGE[None])[0]
         boxes = boxes.clip(0, 1)
-        window = WHOLE_IMAGE
         if self.recipe == "ssd":
-            image, window = _ssd_colours(image, rng), ssd_window(boxes[is_in_view], rng)
-        elif self.recipe == "jitter":
-            window = self._jitter_window(rng)
+            image = _ssd_colours(image, rng)
+        window = self._window(boxes[is_in_view], rng)
 
         extent = np.array(self.size[::-1])
         scale = extent / (window[2:] - window[:2])
@@ -104,7 +115,11 @@ class Augmentation:
         matrix = np.column_stack([np.diag(per_pixel), shift + (per_pixel - 1) / 2])
         return cv2.warpAffine(image, matrix, extent.tolist(), flags=cv2.INTER_LINEAR, borderValue=self.fill)
 
-    def _jitter_window(self, rng: Generator) -> np.ndarray:
+    def _window(self, boxes: np.ndarray, rng: Generator) -> np.ndarray:
+        if self.recipe == "none" or not self.warps:
+            return WHOLE_IMAGE
+        if self.recipe == "ssd":
+            return ssd_window(boxes, rng)
         zoom = np.exp(rng.uniform(*np.log(self.zoom)) + rng.uniform(-0.05, 0.05, 2))
         sides = 1 / zoom
         centre = 0.5 + rng.uniform(-1, 1, 2) * (np.abs(1 - sides) / 2 + 0.05)

@@ -25,7 +25,7 @@ MOSAIC_SHARE = 0.75
 
 
 class TrainingSamples:
-    """Sample n depends on the seed and n alone, so neither resuming nor the number of workers changes it.
+    """Sample n depends on the seed, n and whether the run is ending, so neither resuming nor workers change it.
 
     Forked workers share all of this: the labels are flat arrays, which reference counting never writes to, and each
     picture is decoded and shrunk once into shared memory, until `cache_bytes` is spent.
@@ -49,21 +49,25 @@ class TrainingSamples:
         self.is_cached = _shared_bytes(len(records))
         self.epoch, self.order = -1, np.zeros(0, int)
 
-    def draw(self, number: int, allow_mosaic: bool = True) -> Sample:
+    def draw(self, number: int, progress: float = 0.0) -> Sample:
+        """`progress` is the share of the run that is done."""
+        augmentation = self.augmentation.at(progress)
         epoch, place = divmod(number, len(self.paths))
         if epoch != self.epoch:
             self.epoch, self.order = epoch, np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.paths))
         rng = np.random.default_rng([self.seed, 1, number])
-        if rng.random() < MOSAIC_SHARE and allow_mosaic and 0 <= self.augmentation.mosaic_after <= epoch:
+        if rng.random() < MOSAIC_SHARE and 0 <= augmentation.mosaic_after <= epoch:
             places = [place, *rng.integers(len(self.paths), size=PARTS - 1)]
-            views = [partial(self._augmented, own, rng) for own in places]
-            return mosaic(views, self.augmentation.size, self.augmentation.mosaic_turns, rng)
-        return self._augmented(place, rng)
+            views = [partial(self._augmented, augmentation, own, rng) for own in places]
+            return mosaic(views, augmentation.size, augmentation.mosaic_turns, rng)
+        return self._augmented(augmentation, place, rng)
 
-    def _augmented(self, place: int, rng: Generator, part: np.ndarray | None = None) -> Sample:
+    def _augmented(
+        self, augmentation: Augmentation, place: int, rng: Generator, part: np.ndarray | None = None
+    ) -> Sample:
         index, image = self._first_readable(place)
         labels = slice(*self.first_box[index : index + 2])
-        image, boxes, shown = self.augmentation(image, self.boxes[labels], self.sizes[index], rng, part)
+        image, boxes, shown = augmentation(image, self.boxes[labels], self.sizes[index], rng, part)
         return Sample(os.fsdecode(self.paths[index]), image, boxes, self.classes[labels][shown])
 
     def _first_readable(self, place: int) -> tuple[int, np.ndarray]:

@@ -70,6 +70,7 @@ def add_hsd_config(cfg: CfgNode) -> None:
     cfg.INPUT.ZOOM = [0.8, 1.25]  # the range of "jitter"
     cfg.INPUT.MOSAIC_AFTER = -1  # after this many epochs, three samples in four are mosaics; -1 for never
     cfg.INPUT.MOSAIC_TURNS = False  # turn the parts of a mosaic by right angles
+    cfg.INPUT.END_UNWARPED = False  # the last 5% of a run neither zooms nor shifts
 
     cfg.DATASETS.FOLDER = ""  # what --data sets; it replaces DATASETS.TRAIN and DATASETS.TEST
     cfg.DATALOADER.CACHE_GB = 2.0  # memory for decoded training images, in each training process

@@ -23,19 +23,16 @@ from ..data.samples import TrainingSamples
 from .solver import progress
 from .specs import build_augmentation
 
-# A run ends on whole pictures, since batch norms must learn the statistics of what they will be shown.
-MOSAICS_UNTIL = 0.85
-
 
 class _Shares(Dataset):
-    """Gives the samples of some numbers, with or without mosaics among them."""
+    """Gives the samples of some numbers, at some share of the run."""
 
     def __init__(self, samples: TrainingSamples) -> None:
         self.samples = samples
 
-    def __getitem__(self, key: tuple[range, bool]) -> list[Sample]:
-        numbers, allow_mosaic = key
-        return [self.samples.draw(number, allow_mosaic) for number in numbers]
+    def __getitem__(self, key: tuple[range, float]) -> list[Sample]:
+        numbers, done = key
+        return [self.samples.draw(number, done) for number in numbers]
 
 
 def training_batches(
@@ -49,7 +46,7 @@ def training_batches(
     batch, workers = cfg.SOLVER.IMS_PER_BATCH, cfg.DATALOADER.NUM_WORKERS
     rank, processes = comm.get_rank(), comm.get_world_size()
     keys = (
-        (range(start + rank, start + batch, processes), progress(cfg.SOLVER, step, seconds()) < MOSAICS_UNTIL)
+        (range(start + rank, start + batch, processes), progress(cfg.SOLVER, step, seconds()))
         for step, start in enumerate(itertools.count(first_sample, batch), first_step)
     )
     loader: DataLoader = DataLoader(

@@ -140,6 +140,7 @@ def build_augmentation(cfg: CfgNode) -> Augmentation:
         cfg.INPUT.TILE,
         cfg.INPUT.MOSAIC_AFTER,
         cfg.INPUT.MOSAIC_TURNS,
+        end_unwarped=cfg.INPUT.END_UNWARPED,
     )
 
 

@@ -1,4 +1,4 @@
-"""The choices that need a look at the pictures: how much the backbone may change, and whether objects may turn."""
+"""The choices that need a look at the pictures: how much the backbone may change, and how to augment them."""
 
 from __future__ import annotations
 
@@ -32,8 +32,9 @@ def fit_to_pictures(settings: Settings, model: HSDDetector, records: list[Record
     unchanged = dataclasses.replace(build_augmentation(settings.cfg), recipe="none", mosaic_after=-1)
     samples = TrainingSamples(records, unchanged, seed=0, cache_bytes=0)
     is_familiar = _fit_backbone(settings, model, map(samples.draw, range(FAMILIARITY_SAMPLES)))
-    # Everyday photos have a way up, even where their objects are too varied to show it.
+    # Everyday photos are framed in any way, and have a way up even where their objects are too varied to show it.
     if not is_familiar:
+        _fit_ending(settings)
         _fit_turns(settings, map(samples.draw, range(min(ORIENTATION_SAMPLES, len(records)))))
 
 
@@ -59,6 +60,13 @@ def _fit_backbone(settings: Settings, model: HSDDetector, samples: Iterable[Samp
         settings["SOLVER.BACKBONE_LR_FACTOR"],
     )
     return measured > FAMILIAR_ABOVE
+
+
+def _fit_ending(settings: Settings) -> None:
+    """Pictures from one set-up have a scale and a border of their own to learn, which zooms and shifts hide."""
+    # Whoever has chosen how to warp expects other framings than the training set's.
+    if not settings.explicit & {"INPUT.AUGMENTATION", "INPUT.ZOOM"} and settings.choose("INPUT.END_UNWARPED", True):
+        logger.info("The run ends on the pictures as they are framed, without zoom or shift.")
 
 
 def _fit_turns(settings: Settings, samples: Iterable[Sample]) -> None:
