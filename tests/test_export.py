@@ -102,6 +102,18 @@ def test_int8(model, exported, scenes, tmp_path, monkeypatch, capsys):
     assert hsd.load(tmp_path / "int8.onnx").class_names == hsd.load(model).class_names
 
 
+@pytest.mark.parametrize(("jumps", "status"), [(1, 0), (2, 2)])
+def test_a_model_with_few_anchors_may_have_one_whose_score_jumps(jumps, status, model, tmp_path, monkeypatch):
+    class Jumping(export.Deployed):
+        def forward(self, images):
+            *others, scores = super().forward(images)
+            scores[0, scores[0].amax(dim=-1).topk(jumps).indices] = 0
+            return *others, scores
+
+    monkeypatch.setattr(export, "Deployed", Jumping)
+    assert run_export(model, tmp_path / "model.onnx") == status
+
+
 @pytest.mark.parametrize("fault", ["weights", "selection"])
 def test_an_export_that_disagrees_leaves_no_file(fault, model, tmp_path, monkeypatch, capsys):
     def build_wrongly(network):

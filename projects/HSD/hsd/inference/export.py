@@ -89,7 +89,7 @@ def _compare_on_scenes(graph: onnx.ModelProto, network: Network, model: ModelFil
             # The model does not compute the boxes of rejected anchors.
             is_same = (np.abs(boxes - our_boxes).max(axis=1) <= BOX_TOLERANCE) | ~our_scores.any(axis=1)
             is_same &= np.abs(scores - our_scores).max(axis=1) <= SCORE_TOLERANCE
-            if 1 - is_same.mean() > MAX_SHARE_OFF:
+            if (~is_same).sum() > math.ceil(MAX_SHARE_OFF * len(is_same)):
                 raise _disagreement(model, runtime, f"{(~is_same).sum()} of its {len(is_same)} boxes differ")
             found = [Detections(boxes, scores, classes, model.class_names) for boxes, scores, classes in (ours, theirs)]
             _require_agreement(found[:1], found[1:], 0, model, runtime)
