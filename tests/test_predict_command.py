@@ -66,12 +66,12 @@ def test_a_number_is_a_camera(model, pictures, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("kind", ["coco", "voc", "yolo"])
 def test_labels_are_read_back(kind, model, namesakes, tmp_path):
-    assert predict(model, namesakes, "--output", tmp_path / "out", "--format", kind) == 0
+    assert predict(model, namesakes, "--output", tmp_path / "out", "--format", kind, "--threshold", 0.04) == 0
     shutil.rmtree(namesakes)
     dataset, detector = load_split(tmp_path / "out", "all"), hsd.load(model)
     assert len(dataset.splits["all"]) == 3
     for record in dataset.splits["all"]:
-        found = detector(record.path, threshold=0.1)
+        found = detector(record.path, threshold=0.04)
         assert len(found) and [dataset.class_names[index] for index in record.classes] == found.names
         np.testing.assert_allclose(record.boxes, found.boxes, atol=0.02)
 
