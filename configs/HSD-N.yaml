@@ -23,6 +23,7 @@ MODEL:
     LOSS: aligned
     NMS_THRESH_TEST: 0.6
     VOTE_THRESH_TEST: 0.5
+    SCORE_VOTERS_TEST: 3
 INPUT:
   AUGMENTATION: jitter
   MOSAIC_AFTER: 15  # against overfitting, which only a longer run suffers

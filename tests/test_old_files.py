@@ -41,7 +41,8 @@ def test_it_resumes_with_its_own_recipe(old_run, scenes):
         main(["train", "--data", str(scenes), "--output", str(old_run), "--resume", "SOLVER.MAX_ITER", str(steps)]) == 0
     )
     new = read_model_file(checkpoint_of(old_run))
-    assert new.architecture == old.architecture and new.training["config"]["MODEL.HSD.LOSS"] == "multibox"
+    assert new.architecture == old.architecture
+    assert new.training["config"]["MODEL.HSD.LOSS"] == old.training["config"].get("MODEL.HSD.LOSS", "multibox")
     for number, state in old.training["trainer"]["optimizer"].items():
         resumed = new.training["trainer"]["optimizer"][number]
         assert resumed["step"] == steps and resumed["exp_avg"].shape == state["exp_avg"].shape

@@ -8,7 +8,7 @@ from torchvision.ops import box_iou, nms
 from hsd.ops import matching
 from hsd.ops.boxes import decode_boxes, encode_boxes, pairwise_iou
 from hsd.ops.matching import CLAIMED, match_boxes, mine_hard_negatives
-from hsd.ops.selection import select_detections, vote_on_boxes
+from hsd.ops.selection import select_detections
 
 WEIGHTS = torch.tensor([10.0, 10, 5, 5])
 
@@ -87,15 +87,3 @@ def test_selection_is_nms_on_every_candidate_of_every_class(least, overlap, limi
         ]
         expected = (sorted(survivors, reverse=True) + [(0, 0, [0] * 4)] * limit)[:limit]
         assert list(zip(best_scores.tolist(), best_classes.tolist(), best_boxes.tolist(), strict=True)) == expected
-
-
-def test_voting_averages_a_detections_own_neighbours():
-    centre = random_boxes(1)[0] + torch.tensor([0, 0, 40, 40])
-    # Two boxes that err in opposite ways, one of another class, one far away, and three with no score.
-    boxes = (centre + torch.tensor([1.0, -1, 2, 200, 0, 0, 0]).view(-1, 1))[None]
-    scores = torch.tensor([[[0.5, 0], [0.5, 0], [0, 0.9], [0.9, 0], [0, 0], [0, 0], [0, 0]]])
-    found = torch.stack([centre, centre + 2, centre + 500])[None]
-    voted = vote_on_boxes(found, torch.tensor([[0, 1, 0]]), boxes, scores, 0.5)
-    torch.testing.assert_close(voted, found, atol=0.01, rtol=0)
-    moved = vote_on_boxes(found + 1, torch.tensor([[0, 1, 0]]), boxes, scores, 0.5)[0]
-    assert (moved[0] - centre).abs().max() < 0.5 and (moved[1] - centre - 2).abs().max() < 0.01

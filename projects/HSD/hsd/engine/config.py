@@ -34,6 +34,7 @@ def add_hsd_config(cfg: CfgNode) -> None:
     hsd.SCORE_THRESH_TEST = 0.01  # the least score of a detection
     hsd.NMS_THRESH_TEST = 0.45  # the IoU above which a weaker box of the same class is dropped
     hsd.VOTE_THRESH_TEST = 1.0  # boxes above this IoU with a detection refine it; 1 for none
+    hsd.SCORE_VOTERS_TEST = 1  # a detection's score is the mean of this many of those boxes' scores; 1 for its own
 
     trunk = hsd.TRUNK = CfgNode()
     trunk.NAME = "vgg16.tv_in1k"  # any timm model that gives feature maps

@@ -42,6 +42,7 @@ LEAST = {
     "MODEL.HSD.LTD.CHANNELS": 1,
     "MODEL.HSD.NEGATIVES_PER_POSITIVE": 0,
     "MODEL.HSD.VOTE_THRESH_TEST": 0,
+    "MODEL.HSD.SCORE_VOTERS_TEST": 1,
     "MODEL.HSD.OFFSET_SPAN": 0,
     "MODEL.HSD.BOX_NOISE": 0,
     "DATALOADER.CACHE_GB": 0,
@@ -113,7 +114,11 @@ def build_architecture(cfg: CfgNode) -> Architecture:
         release_sampling=hsd.RELEASE_SAMPLING,
         reject_threshold=hsd.REJECT_THRESHOLD,
         selection=SelectionSpec(
-            hsd.SCORE_THRESH_TEST, hsd.NMS_THRESH_TEST, cfg.TEST.DETECTIONS_PER_IMAGE, hsd.VOTE_THRESH_TEST
+            hsd.SCORE_THRESH_TEST,
+            hsd.NMS_THRESH_TEST,
+            cfg.TEST.DETECTIONS_PER_IMAGE,
+            hsd.VOTE_THRESH_TEST,
+            hsd.SCORE_VOTERS_TEST,
         ),
     )
 

@@ -46,6 +46,7 @@ class SelectionSpec:
     nms_threshold: float
     max_detections: int
     vote_threshold: float  # boxes above this IoU with a detection refine it; 1 for none
+    score_voters: int  # a detection's score is the mean of this many of those boxes' scores; 1 for its own
 
 
 @dataclass(frozen=True)

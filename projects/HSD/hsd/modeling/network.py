@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..errors import UserError
-from ..ops.selection import select_detections, vote_on_boxes
+from ..ops.boxes import take
+from ..ops.selection import select_detections
+from ..ops.voting import collect_votes, voted_boxes, voted_scores
 from .architecture import Architecture
 from .body import Body
 from .head import Head, StageOutput
@@ -79,7 +81,12 @@ class Network(nn.Module):
             last.boxes, all_scores, limits.score_threshold, limits.nms_threshold, limits.max_detections
         )
         if limits.vote_threshold < 1:
-            boxes = vote_on_boxes(boxes, classes, last.boxes, all_scores, limits.vote_threshold)
+            votes = collect_votes(boxes, classes, last.boxes, all_scores, limits.vote_threshold)
+            boxes = voted_boxes(boxes, votes)
+            if limits.score_voters > 1:
+                scores, order = voted_scores(scores, votes, limits.score_voters).topk(limits.max_detections)
+                scores = scores * (scores > limits.score_threshold)
+                boxes, classes = take(boxes, order), take(classes, order)
         in_unit_square = (boxes / boxes.new_tensor(_as_corner(self.architecture.input_size))).clamp(0, 1)
         # A box that lay wholly outside the picture has been clipped to nothing.
         has_area = (in_unit_square[..., 2] > in_unit_square[..., 0]) & (in_unit_square[..., 3] > in_unit_square[..., 1])

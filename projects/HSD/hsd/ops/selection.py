@@ -6,12 +6,8 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms
 
-from .boxes import pairwise_iou, take
-
 # How many candidates a detection the first round of NMS looks at, and how that grows if they run out.
 CANDIDATES_PER_DETECTION = 4
-# Only this many of the best-scoring boxes vote, for each detection that an image may have.
-VOTERS_PER_DETECTION = 2
 
 
 def select_detections(
@@ -37,29 +33,6 @@ def select_detections(
         best_scores[image, : len(kept)] = candidates[kept]
         best_classes[image, : len(kept)] = classes[kept]
     return best_boxes, best_scores, best_classes
-
-
-def vote_on_boxes(found: Tensor, classes: Tensor, boxes: Tensor, scores: Tensor, least_iou: float) -> Tensor:
-    """Move each detection to the mean of the boxes that NMS dropped for it, which cancels some of their errors.
-
-    A box's vote is its score for the class times its IoU above `least_iou`, so the result has no jumps.
-
-    Args:
-        found, classes: the (B, D, 4) detections and their (B, D) classes.
-        boxes, scores: (B, A, 4) and (B, A, K), which they were selected from.
-    """
-    count = min(VOTERS_PER_DETECTION * int(found.shape[1]), int(boxes.shape[1]))
-    best, voters = scores.amax(dim=-1).topk(count)
-    boxes, scores = take(boxes, voters), take(scores, voters)
-    # The weakest voter sets the zero of the scale, so that no vote is lost abruptly where the list is cut.
-    votes = (
-        take((scores - best[:, -1:, None]).relu().transpose(1, 2), classes)
-        * (pairwise_iou(found, boxes) - least_iou).relu()
-    )
-    # Not a matrix product: OpenVINO would run that, and all that leads to it, in bfloat16.
-    sums = torch.stack([(votes * side.unsqueeze(1)).sum(dim=-1) for side in boxes.unbind(-1)], dim=-1)
-    # A weak detection with no voters stays where it is.
-    return (sums + 1e-4 * found) / (votes.sum(dim=-1, keepdim=True) + 1e-4)
 
 
 def _best_survivors(
