@@ -25,6 +25,7 @@ MODEL:
     VOTE_THRESH_TEST: 0.5
     SCORE_VOTERS_TEST: 3
 INPUT:
+  ANTIALIAS: True
   AUGMENTATION: jitter
   MOSAIC_AFTER: 15  # against overfitting, which only a longer run suffers
 SOLVER:

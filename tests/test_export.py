@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import torch
 
 import hsd
 from hsd.cli import main
@@ -36,7 +37,7 @@ def test_the_file_is_standard_and_describes_itself(exported, model):
     assert (metadata["names"], metadata["thresholds"]) == (detector.class_names, detector.thresholds)
 
 
-@pytest.mark.parametrize("size", [(170, 120), (61, 203)])
+@pytest.mark.parametrize("size", [(170, 120), (61, 203), (901, 333)])
 def test_bare_onnx_runtime_takes_any_batch_and_size(exported, model, pictures, size):
     images = [cv2.resize(cv2.imread(str(path)), size) for path in pictures[:2]] + [np.zeros((*size[::-1], 3), np.uint8)]
     session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
@@ -62,7 +63,8 @@ assert not any(sys.modules.get(name) for name in ("torch", "detectron2", "openvi
 @pytest.mark.parametrize("size", [(170, 120), (901, 333)])
 def test_resizing_before_the_graph_gives_the_graphs_own_boxes(exported, pictures, size, tmp_path):
     graph = onnx.load(exported)
-    assert graph.metadata_props.pop().key == "input_size"  # which the first release did not write
+    # The first release wrote neither.
+    assert {graph.metadata_props.pop().key for _ in range(2)} == {"input_size", "first_size"}
     onnx.save(graph, tmp_path / "older.onnx")
     images = [cv2.resize(cv2.imread(str(path)), size) for path in pictures]
     before, inside = (hsd.load(path, runtime="openvino")(images, 0) for path in (exported, tmp_path / "older.onnx"))
@@ -70,6 +72,13 @@ def test_resizing_before_the_graph_gives_the_graphs_own_boxes(exported, pictures
         np.abs(ours.boxes - theirs.boxes[0]).max(axis=1).min() for ours, theirs in zip(before, inside, strict=True)
     ]
     assert np.median(errors) < 0.003 * size[0]
+
+
+@pytest.mark.parametrize("size", [(120, 170), (100, 901), (777, 1203)])
+def test_opencv_resizes_as_the_network_does(exported, model, size):
+    noise = np.random.default_rng(0).integers(256, size=(1, *size, 3), dtype=np.uint8)
+    expected = hsd.load(model).runner.network.warp(torch.from_numpy(noise).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+    np.testing.assert_allclose(hsd.load(exported, runtime="openvino").runner._resized(noise), expected, atol=2)
 
 
 @pytest.mark.parametrize("precision", ["auto", "float32"])

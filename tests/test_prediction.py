@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,6 +12,8 @@ import torch
 import hsd
 from hsd.cli import main
 from hsd.data import load_split
+from hsd.data.augmentation import Augmentation
+from hsd.data.samples import TrainingSamples
 from hsd.inference.cascade import trace_cascade, without_voting
 from hsd.inference.model_file import read_model_file
 from tiny import predictor
@@ -46,6 +49,28 @@ def test_the_fast_path_gives_the_plain_paths_detections(model, pictures, monkeyp
     assert not network(warped)[-1].kept.all()
     np.testing.assert_allclose(fast.boxes, boxes[scores > 0], atol=1e-2)
     np.testing.assert_allclose(fast.scores, scores[scores > 0], atol=1e-4)
+
+
+def warped(model, image, antialias):
+    stored = read_model_file(model)
+    stored.architecture = replace(stored.architecture, antialias=antialias)
+    return stored.build_network().warp(torch.from_numpy(image).permute(2, 0, 1)[None])[0].permute(1, 2, 0).numpy()
+
+
+def test_a_large_picture_is_as_grainy_in_prediction_as_in_training(model, scenes, tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(701, 933, 3), dtype=np.uint8)
+    cv2.imwrite(str(tmp_path / "noise.png"), noise)
+    record = replace(load_split(scenes).splits["val"][0], path=str(tmp_path / "noise.png"), height=701, width=933)
+    trained_on = TrainingSamples([record], Augmentation("none", (96, 128)), seed=0, cache_bytes=0).draw(0).image
+    assert read_model_file(model).architecture.antialias
+    assert warped(model, noise, antialias=True).std() == pytest.approx(trained_on.std(), rel=0.3)
+    assert warped(model, noise, antialias=False).std() > 1.4 * trained_on.std()
+
+
+@pytest.mark.parametrize(("antialias", "size"), [(True, (192, 200)), (True, (50, 60)), (False, (701, 933))])
+def test_otherwise_the_warp_is_one_bilinear_resize(model, antialias, size):
+    noise = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)
+    np.testing.assert_allclose(warped(model, noise, antialias), cv2.resize(noise, (128, 96)), atol=1)
 
 
 def test_thresholds_default_to_the_models_own(model, pictures):

@@ -1,12 +1,13 @@
 """torchvision's SSDLite and FCOS on ImageNet backbones, with every part of HSD's recipe that applies to them.
 
 They get its cached and augmented samples, bfloat16, channels-last, fast depthwise gradients, AdamW, its schedule,
-and its choice of how much the backbone may change.
+its choice of how much the backbone may change, and its two-step resize of large pictures.
 """
 
 import time
 from functools import partial
 
+import cv2
 import numpy as np
 import timm
 import torch
@@ -78,9 +79,13 @@ def train_and_detect(build, cfg, dataset, _folder):
 
     detections = []
     for record in dataset.splits["test"]:
+        sides = np.array([record.width, record.height])
+        first_sides = np.minimum(sides, 2 * np.array(size[::-1]))
+        image = cv2.resize(read_image(record.path), first_sides.tolist())
         with torch.no_grad():
-            found = model.eval()([_as_rgb(torch.from_numpy(read_image(record.path)).permute(2, 0, 1))])[0]
+            found = model.eval()([_as_rgb(torch.from_numpy(image).permute(2, 0, 1))])[0]
         boxes, scores, labels = (found[key].numpy() for key in ("boxes", "scores", "labels"))
+        boxes *= np.tile(sides / first_sides, 2)
         detections.append(Detections(boxes, scores, labels - 1, dataset.class_names)[np.flatnonzero(labels)])
     return detections
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .errors import UserError
     from .inference import Detector, load
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Detections", "Detector", "HSDDetector", "UserError", "add_hsd_config", "load"]
 
 PRECISIONS = ("auto", "float32", "half")

@@ -84,7 +84,7 @@ class TrainingSamples:
         start, end = self.first_byte[index : index + 2]
         if self.is_cached[index]:
             return self.pixels[start:end].reshape(height, width, 3)
-        # Bilinear, like the warp in prediction, so that both see the same aliasing.
+        # Bilinear, like the first step of an antialiased prediction, so that both see the same noise.
         image = cv2.resize(read_image(os.fsdecode(self.paths[index])), (width, height), interpolation=cv2.INTER_LINEAR)
         if end <= len(self.pixels):
             self.pixels[start:end] = image.ravel()

@@ -66,6 +66,7 @@ def add_hsd_config(cfg: CfgNode) -> None:
     cfg.MODEL.ANCHOR_GENERATOR.CAP = True  # no anchor is wider or taller than the input
 
     cfg.INPUT.SIZE = [320, 320]  # the height and width that every image is warped to
+    cfg.INPUT.ANTIALIAS = False  # shrink a larger picture to twice SIZE first, much as training does
     cfg.INPUT.TILE = 0  # cut pictures into tiles of this many pixels, each warped to SIZE; 0 for none
     cfg.INPUT.AUGMENTATION = "ssd"  # "ssd", "jitter" or "none"
     cfg.INPUT.ZOOM = [0.8, 1.25]  # the range of "jitter"

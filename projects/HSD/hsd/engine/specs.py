@@ -100,6 +100,7 @@ def build_architecture(cfg: CfgNode) -> Architecture:
     mean, std = pixel_mean_and_std(cfg)
     return Architecture(
         input_size=list(cfg.INPUT.SIZE),
+        antialias=cfg.INPUT.ANTIALIAS,
         tile=cfg.INPUT.TILE,
         num_classes=hsd.NUM_CLASSES,
         pixel_mean=mean,

@@ -24,7 +24,7 @@ from ..ops.selection import select_detections
 from .detector import Detector, Item, Runner
 from .model_file import ModelFile
 from .onnx_graph import Deployed, build_graph, drop_probes
-from .onnx_runners import EXPORT_VERSION, RUNNERS, SIZE_KEY, VERSION_KEY, installed_runtimes
+from .onnx_runners import EXPORT_VERSION, FIRST_SIZE_KEY, RUNNERS, SIZE_KEY, VERSION_KEY, installed_runtimes
 from .tiling import cut_tiles
 from .torch_runner import TorchRunner
 
@@ -69,6 +69,7 @@ def _serialize(graph: onnx.ModelProto, model: ModelFile) -> bytes:
         "thresholds": model.thresholds,
         "tiling": {"tile": tile} if tile else None,
         SIZE_KEY: model.architecture.input_size,
+        FIRST_SIZE_KEY: model.architecture.first_size,
     }
     onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in metadata.items()})
     return graph.SerializeToString()

@@ -16,7 +16,7 @@ from ..errors import UserError
 from ..files import write_whole
 from ..modeling import Architecture, Network
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 VERSION_KEY = "hsd_format_version"
 # The weights are stored under the names they have in `HSDDetector`, so that Detectron2's checkpointer loads them.
 PREFIX = "network."
@@ -77,6 +77,8 @@ def _current_fields(fields: dict[str, Any], version: int) -> dict[str, Any]:
         fields = fields | {"pyramid": False, "selection": fields["selection"] | {"vote_threshold": 1.0}}
     if version < 3:
         fields = fields | {"selection": fields["selection"] | {"score_voters": 1}}
+    if version < 4:
+        fields = fields | {"antialias": False}
     return fields
 
 

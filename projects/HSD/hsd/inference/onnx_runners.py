@@ -18,7 +18,7 @@ from ..errors import UserError
 
 EXPORT_VERSION = 1
 VERSION_KEY = "hsd_export_version"
-SIZE_KEY = "input_size"
+SIZE_KEY, FIRST_SIZE_KEY = "input_size", "first_size"
 REQUIRED_KEYS = (VERSION_KEY, "names", "thresholds", "tiling")
 
 
@@ -121,7 +121,11 @@ class OpenVinoRunner(OnnxRunner):
     def _resized(self, image: np.ndarray) -> np.ndarray:
         if self.size is None:
             return np.require(image, requirements="W")  # OpenVINO shares no read-only memory
-        return cv2.resize(image[0], self.size[::-1], interpolation=cv2.INTER_LINEAR)[None]
+        picture = image[0]
+        size = tuple(map(min, picture.shape, self.metadata.get(FIRST_SIZE_KEY) or picture.shape[:2]))
+        if size != picture.shape[:2]:
+            picture = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_LINEAR)
+        return cv2.resize(picture, self.size[::-1], interpolation=cv2.INTER_LINEAR)[None]
 
     def _outputs(self, request: Any, image: np.ndarray) -> Sequence[np.ndarray]:
         boxes, *rest = (tensor.data.copy() for tensor in request.output_tensors)
@@ -160,6 +164,6 @@ def open_exported(path: Path, precision: str, runtime: str) -> OnnxRunner:
 
 
 def _decode(stored: Mapping[str, Any], as_text: Callable[[Any], str]) -> dict[str, Any]:
-    """The first release's files have no input size."""
-    keys = [*REQUIRED_KEYS, SIZE_KEY] if SIZE_KEY in stored else REQUIRED_KEYS
+    """Earlier releases' files lack the sizes."""
+    keys = [*REQUIRED_KEYS, *(key for key in (SIZE_KEY, FIRST_SIZE_KEY) if key in stored)]
     return {key: json.loads(as_text(stored[key])) for key in keys}

@@ -52,6 +52,7 @@ class SelectionSpec:
 @dataclass(frozen=True)
 class Architecture:
     input_size: list[int]  # height, width
+    antialias: bool  # a large picture is resized in two steps
     tile: int  # the side of the tiles that pictures are cut into before they get here; 0 for none
     num_classes: int
     pixel_mean: list[float]  # BGR
@@ -66,6 +67,11 @@ class Architecture:
     release_sampling: bool  # deformable convolutions as the authors released them, not as their paper has them
     reject_threshold: float  # a box goes no further if an earlier stage's object probability is at most this
     selection: SelectionSpec
+
+    @property
+    def first_size(self) -> list[int] | None:
+        """With `antialias`, the height and width that a longer side is shrunk to, before the resize to the input."""
+        return [2 * side for side in self.input_size] if self.antialias else None
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Architecture:

@@ -47,6 +47,11 @@ class Network(nn.Module):
     def warp(self, images: Tensor) -> Tensor:
         """(B, 3, any height, any width) BGR pixels from 0 to 255, of any type, to float32 ones at the input size."""
         images = images.to(self.anchors.device, non_blocking=True).float()
+        if first_size := self.architecture.first_size:
+            # On tensors, so that an export does not fix the picture's size.
+            sides = zip(images.shape[2:], first_size, strict=True)
+            size = [torch.as_tensor(side).clamp(max=most) for side, most in sides]
+            images = F.interpolate(images, size, mode="bilinear")  # type: ignore[arg-type]
         return F.interpolate(images, self.architecture.input_size, mode="bilinear")
 
     def normalize(self, images: Tensor) -> Tensor:
