@@ -21,6 +21,7 @@ MODEL:
     BOX_NOISE: 0.1
     BACKBONE_DROPOUT: 0.2
     LOSS: aligned
+    REJECT_THRESHOLD: 0.0  # the aligned loss teaches stage 2 at anchors that stage 1 has not chosen
     NMS_THRESH_TEST: 0.6
     VOTE_THRESH_TEST: 0.5
     SCORE_VOTERS_TEST: 3

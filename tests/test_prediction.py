@@ -37,13 +37,16 @@ def test_every_interface_gives_the_evaluators_boxes(precision, run, model, scene
 
 
 @torch.no_grad()
-def test_the_fast_path_gives_the_plain_paths_detections(model, pictures, monkeypatch):
+def test_the_fast_path_gives_the_plain_paths_detections(model, pictures, tmp_path, monkeypatch):
+    stored = read_model_file(model)
+    stored.architecture = replace(stored.architecture, reject_threshold=0.01)
+    stored.save(tmp_path / "rejecting.pth")
     monkeypatch.setattr("hsd.ops.deform_conv.SPARSE_MIN_OUTPUTS", 1)
     monkeypatch.setattr("hsd.ops.deform_conv.SPARSE_MAX_SHARE", 1)
     image = cv2.imread(str(pictures[0]))
-    fast = hsd.load(model, "float32")(image, threshold=0)
+    fast = hsd.load(tmp_path / "rejecting.pth", "float32")(image, threshold=0)
     monkeypatch.setattr("hsd.ops.deform_conv.SPARSE_MAX_SHARE", -1)
-    network = read_model_file(model).build_network()
+    network = stored.build_network()
     warped = network.warp(torch.from_numpy(image).permute(2, 0, 1)[None])
     boxes, scores, _ = network.detect(warped, torch.tensor([image.shape[:2]]))
     assert not network(warped)[-1].kept.all()

@@ -51,7 +51,8 @@ class Network(nn.Module):
             # On tensors, so that an export does not fix the picture's size.
             sides = zip(images.shape[2:], first_size, strict=True)
             size = [torch.as_tensor(side).clamp(max=most) for side, most in sides]
-            images = F.interpolate(images, size, mode="bilinear")  # type: ignore[arg-type]
+            if torch.onnx.is_in_onnx_export() or size != list(images.shape[2:]):
+                images = F.interpolate(images, size, mode="bilinear")  # type: ignore[arg-type]
         return F.interpolate(images, self.architecture.input_size, mode="bilinear")
 
     def normalize(self, images: Tensor) -> Tensor:
