@@ -22,6 +22,7 @@ from hsd.data import read_image
 from hsd.detections import Detections
 from hsd.engine.loader import training_batches
 from hsd.engine.solver import learning_rate, progress
+from hsd.engine.specs import build_architecture
 from hsd.hardware import reduced_dtype, reuse_freed_memory
 from hsd.modeling.depthwise import speed_up_depthwise
 
@@ -77,10 +78,10 @@ def train_and_detect(build, cfg, dataset, _folder):
     _run_in_16_bits(model.backbone), _run_in_16_bits(model.head)
     _fit(model, set(trunk.parameters()), cfg, dataset.splits["train"])
 
-    detections = []
+    detections, first_size = [], build_architecture(cfg).first_size
     for record in dataset.splits["test"]:
         sides = np.array([record.width, record.height])
-        first_sides = np.minimum(sides, 2 * np.array(size[::-1]))
+        first_sides = np.minimum(sides, first_size[::-1])
         image = cv2.resize(read_image(record.path), first_sides.tolist())
         with torch.no_grad():
             found = model.eval()([_as_rgb(torch.from_numpy(image).permute(2, 0, 1))])[0]
