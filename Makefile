@@ -2,11 +2,14 @@ PYTHON ?= python3
 ENV := .conda
 BIN := $(ENV)/bin
 BOOTSTRAP := .bootstrap
+PIP_ENV := .venv
 
 # Packages in the user's home folder must not shadow the environment's.
 export PYTHONNOUSERSITE := 1
+# conda-forge ships PyTorch uncompiled, so without bytecode each command would take seconds longer to start.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick lint env
+.PHONY: demo test test-quick test-pip lint env
 
 demo: env
 	$(BIN)/hsd demo
@@ -16,6 +19,10 @@ test: env
 
 test-quick: env
 	$(BIN)/python -m pytest -m "not slow"
+
+# What pip alone installs, on the newest Python and libraries. The model that it is tried on comes from .conda/.
+test-pip: env $(PIP_ENV)/.complete
+	$(PIP_ENV)/bin/python -m pytest -m "not slow" --trainer $(abspath $(BIN)/python)
 
 lint: env
 	$(BIN)/ruff check .
@@ -27,7 +34,12 @@ env: $(ENV)/.complete
 # Debian's Python comes without ensurepip, and others without pip: either will do.
 $(ENV)/.complete: environment.yml setup.py
 	$(PYTHON) -m venv $(BOOTSTRAP) >/dev/null 2>&1 || $(PYTHON) -m venv --clear --without-pip --system-site-packages $(BOOTSTRAP)
-	$(BOOTSTRAP)/bin/python -m pip install --quiet --disable-pip-version-check "py-rattler>=0.22,<0.31" pyyaml
+	$(BOOTSTRAP)/bin/python -m pip install --quiet --disable-pip-version-check "py-rattler>=0.30" pyyaml
 	$(BOOTSTRAP)/bin/python scripts/create_env.py environment.yml $(ENV)
 	rm -rf $(BOOTSTRAP)
+	touch $@
+
+$(PIP_ENV)/.complete: .python-version setup.py
+	python$(file < .python-version) -m venv --clear $(PIP_ENV)
+	$(PIP_ENV)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[export]" pytest
 	touch $@

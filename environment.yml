@@ -3,7 +3,8 @@ name: hsd
 channels:
   - conda-forge
 dependencies:
-  - python >=3.11,<3.13
+  # The only reason for a floor under .python-version: conda-forge has no Detectron2 with this PyTorch for a newer one.
+  - python >=3.12
   - detectron2 0.6.*
   - pytorch >=2.10
   - torchvision

@@ -13,13 +13,17 @@ setup(
     long_description=(ROOT / "README.md").read_text("utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",
-    python_requires=">=3.11",
-    packages=[*find_packages(SOURCE), "hsd.configs"],
-    package_dir={"hsd": f"{SOURCE}/hsd", "hsd.configs": "configs"},
+    python_requires=">=3.12",
+    # hsd/configs is a link to configs/. With one root, an editable install is a plain entry in sys.path, which wins
+    # over a clone that is itself called hsd.
+    packages=find_packages(SOURCE),
+    package_dir={"": SOURCE},
     package_data={"hsd": ["py.typed"], "hsd.configs": ["*.yaml", "*/*.yaml"]},
-    # Detectron2 is not on PyPI, so it is not listed: environment.yml brings it.
+    # Detectron2 is not on PyPI, so it is not listed: environment.yml brings it. PyTorch has no bound here, lest pip
+    # replace the one that a Detectron2 was compiled against: hsd/compatibility.py checks it.
     install_requires=[
         "defusedxml",
+        "huggingface_hub",
         "matplotlib",
         "numpy",
         "opencv-python-headless>=4.10",
@@ -28,13 +32,13 @@ setup(
         "pyyaml",
         "tabulate",
         "timm>=1.0.20",
-        "torch>=2.10",
+        "torch",
         "torchvision",
         "tqdm",
     ],
     extras_require={
-        "export": ["onnx", "onnxruntime", "openvino"],
-        "dev": ["mypy>=2.5,<2.6", "pytest", "ruff>=0.17,<0.18", "types-PyYAML"],
+        "export": ["onnx", "onnxruntime", "onnxscript", "openvino"],
+        "dev": ["mypy>=2.5,<2.6", "psutil", "pytest", "ruff>=0.17,<0.18", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["hsd = hsd.cli:main"]},
 )

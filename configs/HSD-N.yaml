@@ -26,6 +26,7 @@ MODEL:
     VOTE_THRESH_TEST: 0.5
     SCORE_VOTERS_TEST: 3
 INPUT:
+  KEEP_ASPECT: True
   ANTIALIAS: True
   AUGMENTATION: jitter
   MOSAIC_AFTER: 15  # against overfitting, which only a longer run suffers
@@ -45,3 +46,5 @@ SOLVER:
   CLIP_GRADIENTS:
     ENABLED: True
     CLIP_VALUE: 10.0
+TEST:
+  DETECTIONS_PER_IMAGE: 3000

@@ -13,15 +13,28 @@ from pathlib import Path
 
 import rattler
 import yaml
+from rattler.exceptions import SolverError
+
+
+async def solve(channels: list[str], specs: list[str]) -> list[rattler.RepoDataRecord]:
+    """The newest Python that the specs allow, with Detectron2's CUDA build if there is a driver and such a build."""
+    machine = [package.into_generic() for package in rattler.VirtualPackage.detect()]
+    without_gpu = [package for package in machine if package.name.normalized != "__cuda"]
+    if len(without_gpu) < len(machine):
+        try:
+            # Left to itself, the solver may prefer a CPU build that has a newer Python.
+            return await rattler.solve(channels, [*specs, "detectron2 * cuda*"], virtual_packages=machine)
+        except SolverError:
+            print(
+                "conda-forge has no CUDA build of Detectron2 that fits this Python, PyTorch and driver, so the CPU one "
+                "is installed. To train on the GPU, see the README's other ways to install.",
+                file=sys.stderr,
+            )
+    return await rattler.solve(channels, specs, virtual_packages=without_gpu)
 
 
 async def install_conda_packages(channels: list[str], specs: list[str], prefix: Path) -> None:
-    machine = rattler.VirtualPackage.detect()
-    if any(package.into_generic().name.normalized == "__cuda" for package in machine):
-        # Left to itself, the solver may prefer a CPU build that has a newer Python.
-        specs = [*specs, "detectron2 * cuda*"]
-    records = await rattler.solve(channels, specs, virtual_packages=machine)
-    await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+    await rattler.install(await solve(channels, specs), prefix, show_progress=sys.stderr.isatty())
 
 
 def main(environment_file: Path, prefix: Path) -> None:

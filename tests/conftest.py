@@ -1,12 +1,33 @@
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from hsd.cli import main
 from hsd.data.scenes import write_scenes
-from tiny import train
+from tiny import train_words
 
 # Real data and reference outputs are not part of the repository.
 SHARED = Path(__file__).parents[2] / "shared"
+
+HAS_DETECTRON2 = find_spec("detectron2") is not None
+collect_ignore = [
+    path
+    for path in Path(__file__).parent.rglob("test_*.py")
+    if not HAS_DETECTRON2 and re.search(rb"^from (detectron2|hsd\.engine)", path.read_bytes(), re.MULTILINE)
+]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--trainer", default=sys.executable, help="a Python with Detectron2, to train the tests' model")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("detectron2") and not HAS_DETECTRON2:
+        pytest.skip("needs Detectron2")
 
 
 @pytest.fixture(scope="session")
@@ -24,10 +45,11 @@ def scenes(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def run(scenes, tmp_path_factory):
+def run(scenes, tmp_path_factory, pytestconfig):
     """The folder of a run that has learnt to find the scenes' objects."""
     folder = tmp_path_factory.mktemp("runs") / "run"
-    assert train(scenes, folder, {"SOLVER.MAX_ITER": 800, "SOLVER.IMS_PER_BATCH": 8, "INPUT.MOSAIC_AFTER": -1}) == 0
+    words = train_words(scenes, folder, {"SOLVER.MAX_ITER": 800, "SOLVER.IMS_PER_BATCH": 8, "INPUT.MOSAIC_AFTER": -1})
+    subprocess.run([pytestconfig.getoption("trainer"), "-m", "hsd", *words], check=True)
     return folder
 
 
@@ -39,3 +61,10 @@ def model(run):
 @pytest.fixture(scope="session")
 def pictures(scenes):
     return sorted((scenes / "val").glob("*.jpg"))
+
+
+@pytest.fixture(scope="session")
+def exported(model, scenes, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "model.onnx"
+    assert main(["export", "--model", str(model), "--output", str(path), "--data", str(scenes)]) == 0
+    return path

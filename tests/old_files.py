@@ -4,11 +4,13 @@ An outline in `outlines/` is a checkpoint that a release wrote, with each tensor
 detections which that release made with `rebuild`'s weights. Later code cannot make one again: never replace them.
 """
 
+import gzip
 import json
 import zlib
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 
 from hsd.data.scenes import draw_scene
@@ -49,3 +51,13 @@ def _seeded(name, shape):
         return rng.normal(0, 0.1, shape)
     scale = {"pixel_mean": 120, "pixel_std": 60, "head.box_weights": 10}.get(name, 1)
     return rng.uniform(0.8, 1.2, shape) * scale if shape else 60
+
+
+def rebuild_export(outline, path):
+    """An exported file's outline is that file without its convolutions' weights."""
+    graph = onnx.load_from_string(gzip.decompress(outline.read_bytes()))
+    for tensor in graph.graph.initializer:
+        if len(tensor.dims) == 4 and not tensor.raw_data:
+            tensor.raw_data = _seeded(tensor.name, list(tensor.dims)).astype(np.float32).tobytes()
+    onnx.save(graph, path)
+    return path

@@ -10,11 +10,15 @@ from detectron2.modeling import build_model
 from detectron2.structures import Boxes, Instances
 
 import hsd
+import kernel_stand_in
 from hsd.engine.meta_arch import build_network
 from hsd.engine.settings import SHIPPED, flatten, load_settings
 from hsd.engine.stored_models import package
 from hsd.inference.export import export
 from tiny import CONFIGS, train
+
+# An export takes a quarter of a minute. Between them, these have every kind of layer but those of the tests' own model.
+EXPORTED = ["HSD-N", "HSD-LTD-VGG16-320", "SSD-VGG16-300", "LTD-MobileNet-300", "released/HSD-R101-512"]
 
 
 def objects_on_every_level(network):
@@ -54,10 +58,25 @@ def test_every_config_builds_trains_saves_loads_predicts_and_exports(name, tmp_p
     found = hsd.load(tmp_path / "model.pth", "float32", device="cpu")(image, threshold=0)
     assert len(found) and np.isfinite(found.boxes).all() and (found.boxes <= [130, 90, 130, 90]).all()
     (tmp_path / "model.pth").unlink()
-    # Recipes for other data sets repeat an architecture from the top folder.
-    if not name.startswith(("voc", "coco", "hollywoodheads")) and "iou" not in name:
+    if name in EXPORTED:
         export(stored, tmp_path / "model.onnx")  # which compares the file's boxes with the model's
         (tmp_path / "model.onnx").unlink()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_configs_training_step_suits_detectron2s_kernel(name, monkeypatch):
+    calls = kernel_stand_in.install(monkeypatch)
+    words = ["MODEL.HSD.TRUNK.PRETRAINED", False, "MODEL.DEVICE", "cpu", "MODEL.HSD.DEFORM_BACKEND", "detectron2"]
+    cfg = load_settings(name, [*words, "MODEL.BACKBONE.FREEZE_AT", 5]).cfg
+    if not cfg.MODEL.ANCHOR_GENERATOR.STEPS:
+        cfg.INPUT.SIZE = [64, 128]
+    model = build_model(cfg)
+    with torch.autocast("cpu", torch.bfloat16):
+        losses = model(objects_on_every_level(model.network) * 2)
+    total = sum(losses.values())
+    torch.autograd.grad(total, list(model.network.head.parameters()))
+    assert total.isfinite() and bool(calls) == bool(cfg.MODEL.HSD.OFFSET_CONVS)
 
 
 @pytest.mark.slow

@@ -4,11 +4,14 @@ import inspect
 
 import pytest
 import torch
-from detectron2.layers.deform_conv import _ModulatedDeformConv
 from torchvision.ops import deform_conv2d
 
+import hsd
+import kernel_stand_in
+from hsd.hardware import true_float32
 from hsd.ops import deform_conv as ops
 from hsd.ops import sampling
+from hsd.ops.detectron2_kernel import modulated_arguments
 
 ANCHORS, CHANNELS = 3, 6
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -31,7 +34,7 @@ def assert_same_with_gradients(function, inputs, read=1):
     """`read` masks the outputs that count."""
     actual, expected = function(*inputs).cpu() * read, oracle(*inputs) * read
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
-    direction = torch.randn_like(expected)
+    direction = torch.randn_like(expected, memory_format=torch.channels_last)  # as the head hands it back
     gradients = [torch.autograd.grad(result, inputs, direction) for result in (actual, expected)]
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
 
@@ -54,26 +57,68 @@ def test_only_wanted_cells(inputs, form, share_wanted):
     assert_same_with_gradients(lambda *tensors: form(*tensors, wanted), inputs, wanted.unsqueeze(1))
 
 
-def test_the_arguments_for_detectron2s_kernel(inputs):
-    arguments = ops.modulated_arguments(*inputs)
-    assert list(arguments) == list(inspect.signature(_ModulatedDeformConv.forward).parameters)[1:]
-    assert all(value.is_contiguous() for value in arguments.values() if isinstance(value, torch.Tensor))
-    # torchvision reads both counts of groups off the shapes.
-    assert arguments["groups"] == arguments["input"].shape[1] // arguments["weight"].shape[1]
-    assert arguments["deformable_groups"] == arguments["offset"].shape[1] // 18
+def test_the_arguments_are_in_the_order_of_detectron2s_function(inputs):
+    function = pytest.importorskip("detectron2.layers.deform_conv")._ModulatedDeformConv
+    assert list(modulated_arguments(*inputs)) == list(inspect.signature(function.forward).parameters)[1:]
 
-    def through_torchvision(*tensors):
-        arguments = ops.modulated_arguments(*tensors)
-        return deform_conv2d(**{name: value for name, value in arguments.items() if not name.endswith("groups")})
 
-    torch.testing.assert_close(through_torchvision(*inputs), ops.weight_first(*inputs), atol=1e-4, rtol=1e-4)
+@pytest.mark.detectron2
+def test_detectron2s_kernel_gets_what_it_demands(inputs, monkeypatch):
+    calls = kernel_stand_in.install(monkeypatch)
+    assert_same_with_gradients(lambda *tensors: ops.deform_conv(*tensors, backend="detectron2"), inputs)
+    assert calls
+
+
+def test_the_stand_in_refuses_a_channels_last_gradient_as_the_kernel_does(inputs):
+    outputs = kernel_stand_in.kernel(*modulated_arguments(*inputs[:2], torch.randn(6, CHANNELS, 3, 3)).values())
+    with pytest.raises(RuntimeError, match="view size"):
+        outputs.backward(torch.ones_like(outputs, memory_format=torch.channels_last))
+
+
+@pytest.mark.detectron2
+def test_the_kernel_itself_is_refused_on_a_cpu(inputs):
+    with pytest.raises(hsd.UserError, match="DEFORM_BACKEND"):
+        ops.deform_conv(*inputs, backend="detectron2")
+
+
+def never_launched(*arguments):
+    return kernel_stand_in.kernel(*arguments) * 0
+
+
+def without_offset_gradients(features, offset, *arguments):
+    return kernel_stand_in.kernel(features, offset.detach() + 0 * offset, *arguments)
+
+
+def without_cuda(*_):
+    raise RuntimeError("Detectron2 is not compiled with GPU support!")
+
+
+@pytest.mark.detectron2
+@pytest.mark.parametrize("kernel", [kernel_stand_in.kernel, never_launched, without_offset_gradients, without_cuda])
+@torch.inference_mode()
+def test_the_check_at_start_up_finds_a_kernel_that_fails(kernel, monkeypatch, caplog):
+    kernel_stand_in.install(monkeypatch, kernel)
+    is_sound = kernel == kernel_stand_in.kernel
+    assert ops.kernel_is_sound.__wrapped__(torch.device("cpu")) == is_sound
+    assert ("PyTorch form is used" in caplog.text) != is_sound
 
 
 @needs_gpu
 @pytest.mark.parametrize("backend", ops.BACKENDS)
-def test_on_cuda(inputs, backend, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+@true_float32()
+def test_on_cuda(inputs, backend):
+    assert backend != "detectron2" or ops.kernel_is_sound(torch.device("cuda", 0))
     assert_same_with_gradients(lambda *tensors: ops.deform_conv(*(x.cuda() for x in tensors), None, backend), inputs)
+
+
+@needs_gpu
+@true_float32()
+def test_on_cuda_a_kernel_that_fails_is_not_used(inputs, monkeypatch):
+    kernel_stand_in.install(monkeypatch, never_launched)
+    monkeypatch.setattr(ops, "kernel_is_sound", ops.kernel_is_sound.__wrapped__)
+    assert_same_with_gradients(
+        lambda *tensors: ops.deform_conv(*(x.cuda() for x in tensors), None, "detectron2"), inputs
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,17 @@
 """Files that earlier releases wrote."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 
 import hsd
 from hsd.cli import main
-from hsd.engine.run_folder import RunFolder
 from hsd.inference.model_file import read_model_file
-from old_files import OUTLINES, rebuild, scene
+from old_files import OUTLINES, rebuild, rebuild_export, scene
+from tiny import predictor, train
 
 
 @pytest.fixture(params=OUTLINES, ids=lambda path: path.stem)
@@ -23,17 +25,52 @@ def old_run(outline, tmp_path):
 
 
 def checkpoint_of(run):
-    return RunFolder(run).last_checkpoint()
+    return max(run.glob("model_0*.pth"))
 
 
-def test_it_predicts_what_it_did(outline, old_run):
+def assert_as_released(found, outline):
     expected = json.loads(outline.read_text())["detections"]
-    found = hsd.load(checkpoint_of(old_run), "float32", device="cpu")(scene(), threshold=0)[: len(expected)]
+    found = found[: len(expected)]
     assert found.names == [entry["name"] for entry in expected]
     np.testing.assert_allclose(found.boxes, [entry["box"] for entry in expected], atol=0.05)
     np.testing.assert_allclose(found.scores, [entry["score"] for entry in expected], atol=1e-4)
 
 
+def test_it_predicts_what_it_did(outline, old_run):
+    assert_as_released(hsd.load(checkpoint_of(old_run), "float32", device="cpu")(scene(), threshold=0), outline)
+
+
+def test_a_runs_config_gives_detectron2s_predictor_what_it_did(tmp_path):
+    outline = OUTLINES[3]
+    checkpoint, released = rebuild(outline, tmp_path / "run"), json.loads(outline.read_text())
+    (tmp_path / "run/config.yaml").write_text(released["config.yaml"])
+    instances = predictor(tmp_path / "run", checkpoint, "TEST.PRECISION", "float32")(scene())["instances"].to("cpu")
+    arrays = (values.numpy() for values in (instances.pred_boxes.tensor, instances.scores, instances.pred_classes))
+    assert_as_released(hsd.Detections(*arrays, released["checkpoint"]["class_names"]), outline)
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
+def test_an_export_predicts_what_it_did(runtime, tmp_path):
+    outline = OUTLINES[0].with_name("export-1.json")
+    path = rebuild_export(outline.with_suffix(".onnx.gz"), tmp_path / "old.onnx")
+    exact = hsd.load(path, "float32", runtime=runtime)(scene(), 0)
+    assert_as_released(exact, outline)
+    # The first release wrote no sizes.
+    graph = onnx.load(path)
+    del graph.metadata_props[4:]
+    onnx.save(graph, tmp_path / "older.onnx")
+    for file in (path, tmp_path / "older.onnx"):
+        assert np.abs(hsd.load(file, runtime=runtime)(scene(), 0).boxes - exact.boxes[0]).max(axis=1).min() < 2
+
+
+@pytest.mark.detectron2
+def test_a_shipped_config_does_not_change_how_an_old_run_resizes(scenes, tmp_path):
+    old = read_model_file(rebuild(OUTLINES[3], tmp_path / "run"))
+    assert train(scenes, tmp_path / "run", {"SOLVER.MAX_ITER": 61}, ["--resume", "--config-file", "HSD-N"]) == 0
+    assert read_model_file(checkpoint_of(tmp_path / "run")).architecture.resizing == old.architecture.resizing
+
+
+@pytest.mark.detectron2
 def test_it_resumes_with_its_own_recipe(old_run, scenes):
     old = read_model_file(checkpoint_of(old_run))
     steps = old.training["trainer"]["done"][0] + 1
@@ -48,9 +85,12 @@ def test_it_resumes_with_its_own_recipe(old_run, scenes):
         assert resumed["step"] == steps and resumed["exp_avg"].shape == state["exp_avg"].shape
 
 
+@pytest.mark.detectron2
 def test_it_is_evaluated_and_fine_tuned_without_a_config(old_run, scenes, tmp_path):
     words = ["--data", str(scenes), "MODEL.WEIGHTS", str(checkpoint_of(old_run))]
     assert main(["train", "--eval-only", *words]) == 0
     assert main(["train", "--output", str(tmp_path / "tuned"), *words, "SOLVER.MAX_ITER", "1"]) == 0
     old, new = map(read_model_file, (checkpoint_of(old_run), tmp_path / "tuned/model_final.pth"))
-    assert new.architecture == old.architecture
+    assert new.architecture == replace(
+        old.architecture, selection=replace(old.architecture.selection, max_detections=3000)
+    )

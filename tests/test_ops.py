@@ -77,7 +77,7 @@ def test_mining_takes_each_images_worst_and_serves_empty_images():
 def test_selection_is_nms_on_every_candidate_of_every_class(least, overlap, limit):
     boxes, scores = random_boxes(2, 300), torch.rand(2, 300, 3)
     for image, (best_boxes, best_scores, best_classes) in enumerate(
-        zip(*select_detections(boxes, scores, least, overlap, limit), strict=True)
+        zip(*select_detections(boxes, scores, least, overlap, limit, limit), strict=True)
     ):
         survivors = [
             (score, label, boxes[image, anchor].tolist())

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import resource
 import shutil
 
 import cv2
@@ -87,3 +88,51 @@ def test_names_stay_text_in_csv(model, pictures, tmp_path, monkeypatch):
         rows = list(csv.DictReader(stream))
     assert rows[0]["image"] == "'=cmd.jpg"
     assert {row["name"] for row in rows} == {"'=1+1", "<script>", "'+a,b", '\'@"c"', "'-猫"}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["check", "--data", "a", "--data", "b"],
+        ["train", "--data", "a", "--data=b"],
+        ["train", "--config-file", "a", "--config-file", "b"],
+        ["eval", "--data", "d", "--model", "a", "--model", "b"],
+        ["eval", "--data", "d", "--model", "m", "--split", "a", "--split", "b"],
+        ["export", "--output", "o.onnx", "--model", "a", "--model", "b"],
+        ["predict", "p", "--model", "a", "--model", "b"],
+    ],
+    ids=" ".join,
+)
+def test_two_inputs_for_one_flag_are_refused(words, capsys):
+    with pytest.raises(SystemExit) as refusal:
+        main(words)
+    assert refusal.value.code == 2 and "both a and b" in capsys.readouterr().err
+
+
+def test_a_flag_that_takes_a_list_takes_both(model, pictures, tmp_path):
+    assert predict(model, pictures[0], "--output", tmp_path, "--format", "csv", "--format", "jsonl,csv") == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["detections.csv", "detections.jsonl"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("drawn", ".jpg"),
+        ("video", "clip.mp4"),
+        ("jsonl", "detections.jsonl"),
+        ("csv", "detections.csv"),
+        ("voc", ".jpg"),
+    ],
+)
+def test_a_full_disk_names_the_file_and_leaves_no_half_of_one(kind, name, model, pictures, tmp_path, capsys):
+    write_video(tmp_path / "clip.avi", pictures)
+    words = [tmp_path / "clip.avi", "--format", "drawn"] if kind == "video" else [*pictures, "--format", kind]
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1500, limits[1]))
+    try:
+        status = predict(model, *words, "--threshold", 0.02, "--output", tmp_path / "out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 2 and f"{name} could not be written" in capsys.readouterr().err
+    left = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert all(path.name == name and path.read_bytes()[-1:] in (b"", b"\n") for path in left)

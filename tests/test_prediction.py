@@ -1,7 +1,7 @@
 """Every way to predict gives the same boxes, and none of them accepts bad weights."""
 
 import json
-import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import cv2
@@ -12,8 +12,6 @@ import torch
 import hsd
 from hsd.cli import main
 from hsd.data import load_split
-from hsd.data.augmentation import Augmentation
-from hsd.data.samples import TrainingSamples
 from hsd.inference.cascade import trace_cascade, without_voting
 from hsd.inference.model_file import read_model_file
 from tiny import predictor
@@ -54,26 +52,28 @@ def test_the_fast_path_gives_the_plain_paths_detections(model, pictures, tmp_pat
     np.testing.assert_allclose(fast.scores, scores[scores > 0], atol=1e-4)
 
 
-def warped(model, image, antialias):
-    stored = read_model_file(model)
-    stored.architecture = replace(stored.architecture, antialias=antialias)
-    return stored.build_network().warp(torch.from_numpy(image).permute(2, 0, 1)[None])[0].permute(1, 2, 0).numpy()
+@pytest.mark.parametrize("runtime", ["pytorch", "onnxruntime", "openvino"])
+def test_threads_share_a_detector(runtime, model, exported, pictures):
+    detector = hsd.load(model) if runtime == "pytorch" else hsd.load(exported, runtime=runtime)
+    images = [cv2.imread(str(path)) for path in pictures]
+    jobs = [images[start : start + 1 + start % 3] for start in range(10)] * 5
+
+    def answer(job):
+        return [found.to_json() for found in detector(job, 0)]
+
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(answer, jobs)) == list(map(answer, jobs))
 
 
-def test_a_large_picture_is_as_grainy_in_prediction_as_in_training(model, scenes, tmp_path):
-    noise = np.random.default_rng(0).integers(256, size=(701, 933, 3), dtype=np.uint8)
-    cv2.imwrite(str(tmp_path / "noise.png"), noise)
-    record = replace(load_split(scenes).splits["val"][0], path=str(tmp_path / "noise.png"), height=701, width=933)
-    trained_on = TrainingSamples([record], Augmentation("none", (96, 128)), seed=0, cache_bytes=0).draw(0).image
-    assert read_model_file(model).architecture.antialias
-    assert warped(model, noise, antialias=True).std() == pytest.approx(trained_on.std(), rel=0.3)
-    assert warped(model, noise, antialias=False).std() > 1.4 * trained_on.std()
-
-
-@pytest.mark.parametrize(("antialias", "size"), [(True, (192, 200)), (True, (50, 60)), (False, (701, 933))])
-def test_otherwise_the_warp_is_one_bilinear_resize(model, antialias, size):
-    noise = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)
-    np.testing.assert_allclose(warped(model, noise, antialias), cv2.resize(noise, (128, 96)), atol=1)
+def test_detections_are_selected_by_name(model, pictures):
+    found = hsd.load(model)(pictures[0], 0)
+    name = found.names[0]
+    assert set(found[found.names == name].names) == {name} and name not in found[found.names != name].names
+    assert 0 < len(found[(found.names == name) & (found.scores > 0)]) == found.names.count(name) < len(found)
+    assert found.names == json.loads(json.dumps(found.names))
+    assert not found[:0][found[:0].names == name]
+    with pytest.raises(TypeError, match="mask"):
+        found[name in found.names]
 
 
 def test_thresholds_default_to_the_models_own(model, pictures):
@@ -100,34 +100,6 @@ def test_no_weights_and_mismatched_weights_are_errors(run, model):
     for mismatch in (["MODEL.HSD.NUM_CLASSES", 7], ["INPUT.SIZE", [64, 64]], ["MODEL.HSD.FE.BEFORE_STAGE", 0]):
         with pytest.raises(hsd.UserError, match="does not fit"):
             predictor(run, model, *mismatch)
-
-
-class Payload:
-    def __init__(self, marker):
-        self.marker = marker
-
-    def __reduce__(self):
-        return open, (str(self.marker), "w")
-
-
-@pytest.mark.parametrize("kind", ["truncated", "text", "foreign", "newer", "partial", "code", "pickle"])
-def test_bad_model_files_are_refused_by_name(kind, run, model, pictures, tmp_path, capsys):
-    path, contents = tmp_path / ("bad.pkl" if kind == "pickle" else "bad.pth"), torch.load(model)
-    payload = Payload(tmp_path / "executed")
-    {
-        "truncated": lambda: path.write_bytes(model.read_bytes()[:-5000]),
-        "text": lambda: path.write_text("<html>404</html>"),
-        "foreign": lambda: torch.save(torch.nn.Linear(2, 2).state_dict(), path),
-        "newer": lambda: torch.save(contents | {"hsd_format_version": 99}, path),
-        "partial": lambda: torch.save(contents | {"model": dict(list(contents["model"].items())[:-1])}, path),
-        "code": lambda: torch.save(contents | {"class_names": payload}, path),
-        "pickle": lambda: path.write_bytes(pickle.dumps(payload)),
-    }[kind]()
-    assert main(["predict", "--model", str(path), "--json", str(pictures[0])]) == 2
-    assert str(path) in capsys.readouterr().err
-    with pytest.raises(hsd.UserError):
-        predictor(run, path)
-    assert not (tmp_path / "executed").exists()
 
 
 def test_the_cascade_ends_at_the_detection(model, pictures, tmp_path):

@@ -55,7 +55,7 @@ def test_what_works_without_detectron2(model, scenes, pictures, tmp_path):
 def test_an_installed_copy_trains_and_predicts_from_any_folder(kind, scenes, pictures, tmp_path):
     source = tmp_path / "source"
     for name in ("projects", "configs"):
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     offline = ["--no-deps", "--no-build-isolation", "--no-index"]

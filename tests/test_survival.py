@@ -4,9 +4,12 @@ import errno
 import json
 import os
 import random
+import shutil
 import signal
+import socket
 import time
 
+import psutil
 import pytest
 import torch
 
@@ -93,6 +96,52 @@ def test_resuming_names_what_has_changed_and_can_extend_a_run(scenes, tmp_path, 
 def test_checkpoints_come_by_time_and_old_ones_go(scenes, tmp_path):
     assert train(scenes, tmp_path, {"SOLVER.CHECKPOINT_MINUTES": 1e-9, "SOLVER.MAX_ITER": 5}) == 0
     assert sorted(path.name for path in tmp_path.glob("model_0*")) == ["model_0000003.pth", "model_0000004.pth"]
+
+
+@pytest.mark.parametrize("damage", [lambda whole: whole[:1000], lambda whole: whole[:9000] + bytes(999) + whole[9999:]])
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, scenes, tmp_path, signal_at, monkeypatch, capsys):
+    changes, folder = STATEFUL | {"SOLVER.CHECKPOINT_PERIOD": 4}, tmp_path / "damaged"
+    assert train(scenes, tmp_path / "whole", changes) == 0
+    signal_at(10)
+    assert train(scenes, folder, changes) == 143
+    monkeypatch.undo()
+    for name in ("model_0000009.pth", "metrics.json"):
+        (folder / name).write_bytes(damage((folder / name).read_bytes()))
+    assert train(scenes, folder, changes, ["--resume"]) == 0
+    log = capsys.readouterr().err
+    assert "model_0000009.pth is" in log and "Resuming from" in log and "model_0000007.pth" in log
+    assert_same_run(tmp_path / "whole", folder)
+
+
+def test_a_run_with_no_whole_checkpoint_is_not_started_afresh(scenes, tmp_path, capsys):
+    assert train(scenes, tmp_path) == 0
+    (tmp_path / "model_0000003.pth").write_bytes(b"")
+    assert train(scenes, tmp_path, flags=["--resume"]) == 2
+    assert "no whole checkpoint" in capsys.readouterr().err
+
+
+def test_a_validation_picture_that_goes_in_mid_run_counts_as_missed(scenes, tmp_path, monkeypatch, capsys):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    lost = min((data / "val").glob("*.jpg"))
+    monkeypatch.setattr(Trainer, "before_step", lambda _: lost.unlink(missing_ok=True))
+    assert train(data, tmp_path / "run") == 0
+    assert f"1 of 10 images are missing or cannot be decoded ({lost.name!r})" in capsys.readouterr().err
+    assert (tmp_path / "run/model_final.pth").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("processes", "everyone"), [(1, True), (2, True), (2, False)])
+def test_sigterm_saves_whichever_processes_it_reaches(processes, everyone, scenes, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+    changes = {"SOLVER.MAX_ITER": 10**6, "DATALOADER.NUM_WORKERS": 2}
+    with start(train_words(scenes, tmp_path, changes, ["--num-gpus", str(processes)])) as process:
+        wait_for(process, "step 1 ")
+        first = psutil.Process(process.pid)
+        for each in [*first.children(recursive=True) * everyone, first]:
+            each.terminate()
+        # Whatever outlives the first process is killed by Slurm and systemd.
+        assert process.wait(timeout=60) == 143 and last_checkpoint(tmp_path).training
+        assert "Traceback" not in process.stderr.read()
 
 
 def test_a_run_is_never_overwritten(run, scenes, capsys):

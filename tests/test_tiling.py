@@ -40,6 +40,7 @@ def test_each_object_comes_out_once_and_whole(seed, largest):
     np.testing.assert_allclose(sorted(found.boxes.tolist()), sorted(boxes), atol=1)
 
 
+@pytest.mark.slow
 def test_the_model_remembers_its_tiles(model, scenes, pictures, tmp_path):
     run = tmp_path / "run"
     assert train(scenes, run, {"MODEL.WEIGHTS": model, "INPUT.TILE": 100}) == 0
@@ -58,3 +59,9 @@ def test_check_suggests_tiles_only_for_small_objects_in_large_pictures(scenes, t
         assert main(["check", "--data", str(data), "--json", "--output", str(tmp_path / "sheet")]) == 0
         problems = json.loads(capsys.readouterr().out)["problems"]
         assert any("INPUT.TILE 320" in problem["message"] for problem in problems) == expected
+
+
+def test_check_suggests_tiles_for_a_panorama(tmp_path, capsys):
+    write_scenes(tmp_path / "data", {"train": 2, "val": 1}, size=(300, 20000), radii=(20, 40))
+    assert main(["check", "--data", str(tmp_path / "data"), "--output", str(tmp_path / "sheet")]) == 0
+    assert "INPUT.TILE" in capsys.readouterr().out

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import pytest
 import torch
@@ -69,6 +70,12 @@ def test_a_papers_config_is_fitted_to_the_data_and_the_machine(scenes):
     assert (solver.IMS_PER_BATCH, solver.BASE_LR, solver.MAX_ITER) == (4, 0.0005, 1250)
     rates = [learning_rate(solver, int(1250 * epoch / 160), 0) for epoch in (0, 89, 91, 121, 141)]
     assert rates == pytest.approx([5e-7, 5e-4, 5e-5, 5e-6, 5e-7])
+
+
+def test_the_papers_benchmarks_keep_their_protocol_and_own_data_gets_room(scenes):
+    assert load_settings("HSD-VGG16-320")["TEST.DETECTIONS_PER_IMAGE"] == 200
+    cfg = fitted("HSD-VGG16-320", scenes)
+    assert cfg.TEST.DETECTIONS_PER_IMAGE == 3000 and not cfg.INPUT.KEEP_ASPECT
 
 
 def test_minutes_hold_the_whole_schedule(scenes):
@@ -203,6 +210,25 @@ def test_a_registered_data_set_is_checked_and_trained_on(pictures, tmp_path, cap
     words = options({"DATASETS.TRAIN": ["registered"], "DATASETS.TEST": []})
     assert main(["train", "--output", str(tmp_path), *words]) == 0
     assert "unusable box (10)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("name", "is_chosen"), [("mine_val", True), ("mine_test", False)])
+def test_nothing_is_chosen_on_a_test_split(name, is_chosen, model, scenes, tmp_path):
+    for split, registered in (("train", f"{name}_train"), ("val", name)):
+        records = [
+            {"file_name": record.path, "annotations": [{"bbox": box, "bbox_mode": 0, "category_id": index}]}
+            for record in load_dataset(scenes).splits[split]
+            for box, index in zip(record.boxes[:1], record.classes[:1].tolist(), strict=True)
+        ]
+        DatasetCatalog.register(registered, partial(list, records))
+        MetadataCatalog.get(registered).thing_classes = read_model_file(model).class_names
+    # The rate rises from nothing until it has ruined the model, so the first validation is the best.
+    changes = {"MODEL.WEIGHTS": model, "SOLVER.BASE_LR": 0.1, "SOLVER.WARMUP_ITERS": 4, "TEST.EVAL_PERIOD": 1}
+    words = options(changes | {"DATASETS.TRAIN": [f"{name}_train"], "DATASETS.TEST": [name]})
+    assert main(["train", "--output", str(tmp_path), *words]) == 0
+    best, final = (read_model_file(tmp_path / f"model_{kind}.pth") for kind in ("best", "final"))
+    is_last = all(tensor.equal(final.weights[key]) for key, tensor in best.weights.items())
+    assert is_last != is_chosen and (best.thresholds is not None) == (final.thresholds is not None) == is_chosen
 
 
 def test_missing_standard_data_shows_the_layout(tmp_path, monkeypatch, capsys):

@@ -2,16 +2,16 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
+import pytest
 import torch
-from detectron2.config import get_cfg
-from detectron2.engine import DefaultPredictor
 
 import hsd
 from hsd.cli import main
-from hsd.engine.settings import SHIPPED
 
+SHIPPED = Path(hsd.__file__).parent / "configs"
 CONFIGS = sorted(str(path.relative_to(SHIPPED).with_suffix("")) for path in SHIPPED.rglob("*.yaml"))
 CONFIGS = [name for name in CONFIGS if not name.startswith("base/")]
 
@@ -36,6 +36,7 @@ def train_words(data, output, changes=None, flags=()):
 
 
 def train(*arguments, **keywords):
+    pytest.importorskip("detectron2")
     return main(train_words(*arguments, **keywords))
 
 
@@ -49,11 +50,11 @@ def weights(path):
 
 
 def predictor(run, weights, *options):
-    cfg = get_cfg()
+    cfg = pytest.importorskip("detectron2.config").get_cfg()
     hsd.add_hsd_config(cfg)
     cfg.merge_from_file(str(run / "config.yaml"))
     cfg.merge_from_list(["MODEL.WEIGHTS", str(weights), *options])
-    return DefaultPredictor(cfg)
+    return pytest.importorskip("detectron2.engine").DefaultPredictor(cfg)
 
 
 def write_video(path, pictures):

@@ -23,7 +23,7 @@ from hsd.detections import Detections
 from hsd.engine.loader import training_batches
 from hsd.engine.solver import learning_rate, progress
 from hsd.engine.specs import build_architecture
-from hsd.hardware import reduced_dtype, reuse_freed_memory
+from hsd.hardware import prepare_process, reduced_dtype
 from hsd.modeling.depthwise import speed_up_depthwise
 
 BATCH, RATE = 8, 2e-3
@@ -63,7 +63,7 @@ def build_fcos(num_classes, size):
 
 def train_and_detect(build, cfg, dataset, _folder):
     """Train for `cfg`'s minutes at its input size, and return the detections on the test split."""
-    reuse_freed_memory()
+    prepare_process()
     torch.manual_seed(cfg.SEED)
     cfg.SOLVER.IMS_PER_BATCH, cfg.SOLVER.BASE_LR = BATCH, RATE
     size = tuple(cfg.INPUT.SIZE)

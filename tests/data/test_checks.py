@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from hsd.data import Problem, load_split, small_box_problems, summarize_problems
+from hsd.resizing import Resizing
 
 
 @pytest.mark.parametrize(
@@ -97,8 +98,8 @@ def test_the_same_image_in_training_and_validation_is_reported(data, format_name
 
 def test_small_boxes_depend_on_each_side_of_the_input(data):
     data.simple("voc", {"thin.jpg": [("cat", 10, 0, 11, 32)]})
-    assert len(small_box_problems(data.load(), (512, 128))) == 1
-    assert small_box_problems(data.load(), (128, 512)) == []
+    assert len(small_box_problems(data.load(), Resizing((512, 128)))) == 1
+    assert small_box_problems(data.load(), Resizing((128, 512))) == []
 
 
 def test_the_summary_is_grouped_ranked_and_short():

@@ -7,7 +7,10 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 from typing import TYPE_CHECKING, Any
+
+from .compatibility import TorchScriptStandIn
 
 if TYPE_CHECKING:
     from .detections import Detections
@@ -15,7 +18,7 @@ if TYPE_CHECKING:
     from .errors import UserError
     from .inference import Detector, load
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["Detections", "Detector", "HSDDetector", "UserError", "add_hsd_config", "load"]
 
 PRECISIONS = ("auto", "float32", "half")
@@ -23,6 +26,8 @@ PRECISIONS = ("auto", "float32", "half")
 # The hub's client, which fetches ImageNet weights, and ONNX Runtime report on their use unless told not to.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+sys.meta_path.insert(0, TorchScriptStandIn)  # type: ignore[arg-type]
 
 # Imported on first use: PyTorch takes seconds, and Detectron2 may be absent.
 _HOMES = {

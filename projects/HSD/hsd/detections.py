@@ -12,6 +12,18 @@ import numpy as np
 DEFAULT_THRESHOLD = 0.3
 
 
+class Names(list[str]):
+    """A list that gives a mask when it is compared with one name, as a NumPy array does."""
+
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, str):
+            return np.array([name == other for name in self], bool)
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> Any:
+        return ~(self == other) if isinstance(other, str) else super().__ne__(other)
+
+
 @dataclass(frozen=True, eq=False)
 class Detections:
     """The objects found in one image, best first.
@@ -29,15 +41,17 @@ class Detections:
     class_names: Sequence[str]
 
     @property
-    def names(self) -> list[str]:
-        """The class name of each detection."""
-        return [self.class_names[index] for index in self.classes]
+    def names(self) -> Names:
+        """The class name of each detection. `found[found.names == "cat"]` selects one class."""
+        return Names(self.class_names[index] for index in self.classes)
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, keep: np.ndarray | slice) -> Detections:
         """The detections that a mask, an array of indices or a slice selects."""
+        if isinstance(keep, bool):  # NumPy would take it for all or nothing
+            raise TypeError(f"Detections are selected by a mask with an entry for each, not by {keep}.")
         return Detections(self.boxes[keep], self.scores[keep], self.classes[keep], self.class_names)
 
     def to_json(self) -> list[dict[str, Any]]:

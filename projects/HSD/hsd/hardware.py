@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
+from .cores import limit_opencv_threads, usable_cores
 from .errors import UserError
 
 # From glibc's malloc.h.
@@ -36,7 +39,29 @@ def prediction_dtype(precision: str, device: torch.device) -> torch.dtype:
     return reduced_dtype(device) if is_reduced else torch.float32
 
 
-def reuse_freed_memory() -> None:
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """On a GPU, PyTorch's convolutions would round float32 to TF32, whose ten bits of mantissa are a half's."""
+    backends = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
+    before = [backend.fp32_precision for backend in backends]
+    for backend in backends:
+        backend.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
+
+
+def prepare_process() -> None:
+    """Use no more threads than there are cores for, and keep freed memory."""
+    if usable_cores() < torch.get_num_threads():
+        torch.set_num_threads(usable_cores())
+    limit_opencv_threads()
+    _reuse_freed_memory()
+
+
+def _reuse_freed_memory() -> None:
     """Stop glibc from handing every large tensor back to the kernel, only to fault it in again on the next step."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

@@ -30,6 +30,18 @@ COMMANDS = {
 }
 
 
+class Once(argparse.Action):
+    """For a flag that names an input. Whoever gives two means both, and argparse would keep only the last."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: object, flag: str | None = None
+    ) -> None:
+        earlier = vars(namespace).setdefault("_given", {}).setdefault(self.dest, value)
+        if earlier != value:
+            parser.error(f"{flag} is given as both {earlier} and {value}, but takes one. Run the command for each.")
+        setattr(namespace, self.dest, value)
+
+
 def add_precision(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="of the model's arithmetic")
 

@@ -8,11 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from ..errors import UserError
+from . import Once
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", type=Path, nargs="+", required=True, help="model files and exported ones to compare")
-    parser.add_argument("--image", type=Path, help="default: a generated 640 x 480 scene")
+    parser.add_argument(
+        "--model", type=Path, nargs="+", action="extend", required=True, help="model files and exported ones to compare"
+    )
+    parser.add_argument("--image", action=Once, type=Path, help="default: a generated 640 x 480 scene")
     parser.add_argument("--rounds", type=int, default=5, metavar="N", help="of five predictions each (default: 5)")
     parser.add_argument("--json", action="store_true", help="print milliseconds as JSON")
 

@@ -6,11 +6,12 @@ import argparse
 from pathlib import Path
 
 from ..errors import UserError
+from . import Once
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", type=Path)
-    parser.add_argument("--model", type=Path, required=True, help="a model file")
+    parser.add_argument("--model", action=Once, type=Path, required=True, help="a model file")
     parser.add_argument("--output", type=Path, default=Path("runs"), metavar="DIR", help="default: runs/")
     parser.add_argument("--detections", type=int, default=1, metavar="N", help="draw the best N, one a row")
 
@@ -20,7 +21,7 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from ..data import read_image
-    from ..files import FreeNames
+    from ..files import FreeNames, write_result
     from ..inference import Detector
     from ..inference.cascade import draw_cascade, trace_cascade, without_voting
     from ..inference.model_file import read_model_file
@@ -38,5 +39,5 @@ def run(args: argparse.Namespace) -> None:
         for box, index, name, score in zip(found.boxes, found.classes, found.names, found.scores, strict=True)
     ]
     path = FreeNames(args.output).take(f"{args.image.stem}-cascade", ".jpg")
-    path.write_bytes(cv2.imencode(".jpg", np.vstack(rows))[1].tobytes())
+    write_result(path, cv2.imencode(".jpg", np.vstack(rows))[1].tobytes())
     print(path)

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import UserError
 from ..files import write_whole
+from ..resizing import Resizing
+from . import Once
 
 if TYPE_CHECKING:
     from ..data import Dataset
@@ -24,7 +26,9 @@ _PERCENTILES = {"smallest": 0, "10%": 10, "median": 50, "90%": 90, "largest": 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data", required=True, help="a labelled folder, or the annotation file or folder in it")
+    parser.add_argument(
+        "--data", action=Once, required=True, help="a labelled folder, or the annotation file or folder in it"
+    )
     parser.add_argument(
         "--output",
         type=Path,
@@ -38,17 +42,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..data import load_dataset, small_box_problems, summarize_problems
+    from ..data.measures import input_shape, view_sizes
 
     if args.size < 1:
         raise UserError(f"--size is {args.size}. Give the model's input size in pixels, such as 320.")
     dataset = load_dataset(args.data)
-    dataset.problems += small_box_problems(dataset, (args.size, args.size))
+    resizing = Resizing(input_shape(view_sizes(dataset.splits["train"]), args.size), keep_aspect=True)
+    dataset.problems += small_box_problems(dataset, resizing)
     sheet = _sheet_path(args.output, Path(args.data), dataset)
     if args.json:
         print(json.dumps(_to_json(dataset), indent=2))
     else:
         problems = summarize_problems(dataset.problems, None if args.all else 10) or "No problems found."
-        report = "\n\n".join([_counts_table(dataset), _sizes_table(dataset, args.size), problems])
+        report = "\n\n".join([_counts_table(dataset), _sizes_table(dataset, resizing), problems])
         encoding = sys.stdout.encoding or "utf-8"  # which may lack some names' letters
         print(report.encode(encoding, "backslashreplace").decode(encoding))
     _save_sheet(dataset, sheet)
@@ -92,17 +98,18 @@ def _counts_table(dataset: Dataset) -> str:
     return _table(rows, ["", *dataset.splits])
 
 
-def _sizes_table(dataset: Dataset, size: int) -> str:
+def _sizes_table(dataset: Dataset, resizing: Resizing) -> str:
     import numpy as np
 
-    from ..data.measures import relative_box_sizes
+    from ..data.measures import resized_box_sizes
 
-    widths, heights = relative_box_sizes(dataset.splits["train"]).T * size
+    widths, heights = resized_box_sizes(dataset.splits["train"], resizing).T
     rows = [
         [name, *(f"{value:.0f}" for value in np.percentile(sides, list(_PERCENTILES.values())))]
         for name, sides in (("width", widths), ("height", heights))
     ]
-    return _table(rows, [f"training boxes at {size} x {size}", *_PERCENTILES])
+    height, width = resizing.size
+    return _table(rows, [f"training boxes at {width} x {height}", *_PERCENTILES])
 
 
 def _sheet_path(output: Path | None, data: Path, dataset: Dataset) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import UserError
-from . import add_precision
+from . import Once, add_precision
 
 if TYPE_CHECKING:
     from ..data import Dataset
@@ -22,14 +22,22 @@ STANDARD_PREFIXES = ("coco_", "voc_", "hollywoodheads_")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--model", help="a model file or an exported one")
+    source.add_argument("--model", action=Once, help="a model file or an exported one")
     source.add_argument(
-        "--detections", metavar="FILE", help="lines from `hsd predict --json`, COCO results, or a COCO file with scores"
+        "--detections",
+        action=Once,
+        metavar="FILE",
+        help="lines from `hsd predict --json`, COCO results, or a COCO file with scores",
     )
     parser.add_argument(
-        "--data", required=True, help="a labelled folder or annotation file, or a standard name such as coco_2017_val"
+        "--data",
+        action=Once,
+        required=True,
+        help="a labelled folder or annotation file, or a standard name such as coco_2017_val",
     )
-    parser.add_argument("--split", default="val", metavar="NAME", help="train, val (the default), test or all")
+    parser.add_argument(
+        "--split", action=Once, default="val", metavar="NAME", help="train, val (the default), test or all"
+    )
     parser.add_argument("--output", type=Path, metavar="DIR", help="write report.html and the server's result files")
     add_precision(parser)
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
@@ -46,10 +54,15 @@ def run(args: argparse.Namespace) -> None:
         _require_outside_data(output, Path(args.data))
 
     if args.model:
+        from ..data.training_pictures import leave_out_learnt
+        from ..data.tree import split_named
         from ..inference import load
 
         detector = load(args.model, precision=args.precision)
         require_shared_classes(detector.class_names, dataset)
+        if split_named(args.split) != "train" and args.split != "all":
+            leave_out_learnt(dataset, detector.trained_on, args.data)
+            records = dataset.splits[split]
         detections, thresholds = detector.detect_records(records), detector.thresholds
     else:
         detections, thresholds = read_detections(args.detections, dataset, split), None

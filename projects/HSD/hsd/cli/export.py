@@ -7,12 +7,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..errors import UserError
+from . import Once
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", type=Path, required=True, help="a model file")
+    parser.add_argument("--model", action=Once, type=Path, required=True, help="a model file")
     parser.add_argument("--output", type=Path, required=True, metavar="FILE.onnx")
-    parser.add_argument("--data", help="a labelled folder: the export's AP is compared with the model's on it")
+    parser.add_argument(
+        "--data", action=Once, help="a labelled folder: the export's AP is compared with the model's on it"
+    )
     parser.add_argument("--int8", action="store_true", help="quantise, calibrated on --data")
 
 
@@ -21,8 +24,8 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"--output is {args.output}. Give a name that ends in .onnx.")
     if args.int8 and not args.data:
         raise UserError("--int8 is calibrated on your pictures. Give their folder as --data.")
-    if not (find_spec("onnx") and find_spec("onnxruntime")):
-        raise UserError("Exporting needs two more packages: pip install onnx onnxruntime")
+    if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if not find_spec(name)]:
+        raise UserError(f"Exporting needs more packages: pip install {' '.join(missing)}")
 
     from ..data import load_dataset
     from ..inference.export import export

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from . import add_precision
+from . import Once, add_precision
 
 if TYPE_CHECKING:
     from ..inference.writers import Writer
@@ -20,17 +20,17 @@ logger = logging.getLogger(__name__)
 
 FORMATS = ("drawn", "jsonl", "csv", "coco", "voc", "yolo")
 DEFAULT_FORMATS = ["drawn", "jsonl"]
-# Below this many pictures, the time that a runtime takes to start matters more than its speed.
-FEW_PICTURES = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "sources", nargs="+", metavar="SOURCE", help="pictures, videos, folders, globs or a camera index"
     )
-    parser.add_argument("--model", required=True, help="a model file or an exported one")
+    parser.add_argument("--model", action=Once, required=True, help="a model file or an exported one")
     parser.add_argument("--output", type=Path, metavar="DIR", help="default: a new folder under runs/")
-    parser.add_argument("--format", type=_formats, help=f"any of {','.join(FORMATS)} (default: drawn,jsonl)")
+    parser.add_argument(
+        "--format", action="extend", type=_formats, help=f"any of {','.join(FORMATS)} (default: drawn,jsonl)"
+    )
     parser.add_argument("--threshold", type=float, metavar="T", help="the least score (default: the model's own)")
     add_precision(parser)
     parser.add_argument("--json", action="store_true", help="print a line an image; alone, it writes no files")
@@ -57,14 +57,14 @@ def run(args: argparse.Namespace) -> int:
     if not sources:
         return 2
     count = None if any(map(is_video, sources)) else len(sources)
-    detector = load(args.model, args.precision, runtime="quick-start" if count and count < FEW_PICTURES else "auto")
-    formats = args.format or (DEFAULT_FORMATS if args.output or not args.json else [])
+    detector = load(args.model, args.precision)
+    formats = dict.fromkeys(args.format or (DEFAULT_FORMATS if args.output or not args.json else []))
     folder = args.output or (FreeNames(Path("runs")).take("predictions") if formats else Path())
 
     results = detector.stream_items(read_frames(sources, complain), lambda frame: frame.image, args.threshold)
     with ExitStack() as stack:
-        writers = [stack.enter_context(closing(_open(kind, folder, detector.class_names, stack))) for kind in formats]
-        writers += [JsonLinesWriter(sys.stdout)] * args.json
+        writers = [stack.enter_context(closing(_open(kind, folder, detector.class_names))) for kind in formats]
+        writers += [JsonLinesWriter()] * args.json
         for frame, found in tqdm(results, total=count, unit="image", disable=None, leave=False):
             for writer in writers:
                 writer.write(frame, found)
@@ -74,13 +74,13 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _formats(text: str) -> list[str]:
-    formats = list(dict.fromkeys(text.split(",")))
+    formats = text.split(",")
     if unknown := set(formats) - set(FORMATS):
         raise argparse.ArgumentTypeError(f"{min(unknown)} is not one of {', '.join(FORMATS)}")
     return formats
 
 
-def _open(kind: str, folder: Path, class_names: Sequence[str], stack: ExitStack) -> Writer:
+def _open(kind: str, folder: Path, class_names: Sequence[str]) -> Writer:
     from ..files import FreeNames
     from ..inference.writers import CsvWriter, DrawnWriter, JsonLinesWriter
 
@@ -88,9 +88,7 @@ def _open(kind: str, folder: Path, class_names: Sequence[str], stack: ExitStack)
         return DrawnWriter(folder)
     if kind in ("jsonl", "csv"):
         path = FreeNames(folder).take("detections", f".{kind}")
-        # Excel needs the byte-order mark to read a CSV file as UTF-8.
-        stream = path.open("w", encoding="utf-8-sig" if kind == "csv" else "utf-8", errors="replace", newline="")
-        return (CsvWriter if kind == "csv" else JsonLinesWriter)(stack.enter_context(stream))
+        return (CsvWriter if kind == "csv" else JsonLinesWriter)(path)
     from ..inference.label_writers import LABEL_WRITERS
 
     return LABEL_WRITERS[kind](FreeNames(folder).take(kind), class_names)

@@ -8,13 +8,19 @@ from functools import partial
 from pathlib import Path
 
 from ..errors import UserError
+from . import Once
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--config-file", metavar="FILE", help="a config file or a shipped name (default: HSD-N, or HSD-M on a GPU)"
+        "--config-file",
+        action=Once,
+        metavar="FILE",
+        help="a config file or a shipped name (default: HSD-N, or HSD-M on a GPU)",
     )
-    parser.add_argument("--data", type=Path, help="a COCO, VOC or YOLO folder, or the annotations in it that are meant")
+    parser.add_argument(
+        "--data", action=Once, type=Path, help="a COCO, VOC or YOLO folder, or the annotations in it that are meant"
+    )
     parser.add_argument("--minutes", type=float, help="fit the whole schedule into this much training time")
     parser.add_argument("--output", metavar="DIR", help="the run's folder (default: a new one under runs/)")
     parser.add_argument("--resume", action="store_true", help="go on from the folder's last checkpoint")
@@ -40,6 +46,9 @@ def run(args: argparse.Namespace) -> int:
         "SOLVER.MINUTES": args.minutes,
         "OUTPUT_DIR": args.output,
     }
+    for key, value in zip(args.options[::2], args.options[1::2], strict=False):
+        if flags.get(key) is not None:
+            raise UserError(f"{key} is set both by its flag, to {flags[key]}, and as a key, to {value}. Give one.")
     options = args.options + [word for key, value in flags.items() if value is not None for word in (key, value)]
     settings = load_settings(args.config_file, options)
     device = choose_device(settings["MODEL.DEVICE"])

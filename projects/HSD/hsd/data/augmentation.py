@@ -13,13 +13,17 @@ import torch
 from numpy.random import Generator
 
 from ..ops.boxes import pairwise_iou
+from ..resizing import PADDING, Resizing
 from .mosaic import aim_part
+from .records import Sample
 
 RECIPES = ("ssd", "jitter", "none")
 FLIP_AXES = {"none": None, "horizontal": 0, "vertical": 1}
 
 WHOLE_IMAGE = np.array([0.0, 0.0, 1.0, 1.0])
 AIMED_TILE_SHARE = 0.8
+# The share of samples that show only a band, and the least and greatest share of the input that a band covers.
+NARROWED_SHARE, NARROWED_TO = 0.15, (0.15, 0.7)
 SSD_MIN_IOUS = (None, 0.1, 0.3, 0.5, 0.7, 0.9, 0.0)
 SSD_MIN_CROP, SSD_MAX_CANVAS, SSD_TRIES = 0.3, 4.0, 50
 # A run ends on whole pictures, since batch norms must learn the statistics of what they will be shown. Unwarped ones
@@ -41,6 +45,7 @@ class Augmentation:
         mosaic_turns: whether a mosaic's parts are turned by right angles.
         warps: if false, the recipe keeps its changes of colour and its mirroring, but neither zooms nor shifts.
         end_unwarped: whether a run ends with that.
+        keep_aspect: a picture keeps its shape, and leaves the right or the bottom of the sample empty.
     """
 
     recipe: str
@@ -53,6 +58,7 @@ class Augmentation:
     mosaic_turns: bool = False
     warps: bool = True
     end_unwarped: bool = False
+    keep_aspect: bool = False
 
     def at(self, progress: float) -> Augmentation:
         """What applies when this share of a run is done."""
@@ -64,7 +70,8 @@ class Augmentation:
         """For pictures of (..., 2) heights and widths, those beyond which they hold more detail than samples show."""
         # The margin keeps a picture that is resampled twice as sharp as one that prediction resamples once.
         factor = 1 / SSD_MIN_CROP if self.recipe == "ssd" else 1.5 * self.zoom[1]
-        return np.minimum(sizes, (np.array(self.size) * factor / self._tile_shares(sizes)).round().astype(int))
+        shares = self._tile_shares(sizes)
+        return np.minimum(sizes, (self._fitted(sizes * shares) * factor / shares).round().astype(int))
 
     def __call__(
         self,
@@ -89,14 +96,17 @@ class Augmentation:
             image = _ssd_colours(image, rng)
         window = self._window(boxes[is_in_view], rng)
 
-        extent = np.array(self.size[::-1])
-        scale = extent / (window[2:] - window[:2])
+        extent, sides = np.array(self.size[::-1]), window[2:] - window[:2]
+        # SSD's crops have any shape, whereas the slight stretch of "jitter" is meant.
+        frame = self._fitted(full_size * self._tile_shares(full_size) * (sides[::-1] if self.recipe == "ssd" else 1))
+        frame = frame[::-1]
+        scale = frame / sides
         shift = -window[:2] * scale
         axis = FLIP_AXES[self.flip]
         if axis is not None and rng.random() < 0.5:
-            scale[axis], shift[axis] = -scale[axis], extent[axis] - shift[axis]
+            scale[axis], shift[axis] = -scale[axis], frame[axis] - shift[axis]
         if part is not None:
-            factor, corner = aim_part(_moved(boxes[is_in_view], scale, shift), extent, part, rng)
+            factor, corner = aim_part(_moved(boxes[is_in_view], scale, shift), frame, part, rng)
             scale, shift, extent = factor * scale, factor * shift - corner, part
 
         sample, boxes = self._warp(image, scale, shift, extent), _moved(boxes, scale, shift)
@@ -105,6 +115,31 @@ class Augmentation:
             sample = _relight(sample, rng.uniform(0.8, 1.2) * white_balance, rng.uniform(-16, 16))
         shown = is_in_view & _centres_inside(boxes, WHOLE_IMAGE[None] * np.tile(extent, 2))[0]
         return sample, boxes[shown].clip(0, np.tile(extent, 2)), shown
+
+    def narrowed(self, sample: Sample, rng: Generator) -> Sample:
+        """Now and then, only a band of a sample, padded as a picture of that shape would be.
+
+        A network that has seen only full inputs gives lower scores to everything in a padded one.
+        """
+        if not self.keep_aspect or self.recipe == "none" or rng.random() >= NARROWED_SHARE:
+            return sample
+        extent, axis = np.array(self.size[::-1]), rng.integers(2)
+        sides = extent.copy()
+        sides[axis] *= rng.uniform(*NARROWED_TO)
+        centres = (sample.boxes[:, :2] + sample.boxes[:, 2:]) / 2
+        target = rng.choice(centres) if len(centres) else rng.random(2) * extent
+        corner = (target - rng.uniform(0.2, 0.8) * sides).clip(0, extent - sides).astype(int)
+        (x, y), (width, height) = corner, sides
+        image = np.full_like(sample.image, PADDING)
+        image[:height, :width] = sample.image[y : y + height, x : x + width]
+        shown = _centres_inside(sample.boxes, np.concatenate([corner, corner + sides])[None])[0]
+        boxes = (sample.boxes[shown] - np.tile(corner, 2)).clip(0, np.tile(sides, 2))
+        return Sample(sample.path, image, boxes, sample.classes[shown])
+
+    def _fitted(self, views: np.ndarray) -> np.ndarray:
+        """(..., 2) heights and widths to those that they have in a sample."""
+        heights, widths = np.moveaxis(views.round().clip(min=1), -1, 0)
+        return np.stack(Resizing(self.size, self.keep_aspect).fitted(heights, widths, np.minimum), axis=-1)
 
     def _tile_shares(self, sizes: np.ndarray) -> np.ndarray:
         return np.minimum(self.tile / sizes, 1) if self.tile else np.ones(2)

@@ -18,12 +18,10 @@ class Entry(Record):
     Attributes:
         source: the file that holds its labels.
         is_relative: whether `boxes` are still fractions of the image's sides.
-        fingerprint: equal for identical image files; see `Probe`.
     """
 
     source: str = ""
     is_relative: bool = False
-    fingerprint: int = 0
 
 
 @dataclass

@@ -77,6 +77,7 @@ def load_named(splits: Mapping[str, Sequence[str]], catalog: Catalog, *, as_writ
     """
     readers = {split: [named_reader(name, catalog) for name in names] for split, names in splits.items()}
     dataset = _read(readers, as_written)
+    dataset.val_is_test = any(split_named(name) == "test" for name in splits.get("val", []))
     if as_written:
         return dataset
     origin = " + ".join(name for names in splits.values() for name in names) or "DATASETS"

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from .measures import box_areas, class_counts, relative_box_sizes
+from ..resizing import Resizing
+from .measures import class_counts, resized_box_sizes
 from .records import Dataset, Problem, Record
 
 FEW_BOXES = 5
@@ -88,14 +89,14 @@ def class_problems(dataset: Dataset) -> list[Problem]:
     return problems
 
 
-def small_box_problems(dataset: Dataset, input_size: tuple[int, int], tile: int = 0) -> list[Problem]:
-    """The training images with boxes too small to learn once they are warped to `input_size` (height, width)."""
-    height, width = input_size
+def small_box_problems(dataset: Dataset, resizing: Resizing, tile: int = 0) -> list[Problem]:
+    """The training images with boxes too small to learn once they are resized."""
+    height, width = resizing.size
     records = dataset.splits.get("train", [])
     owners = np.repeat(np.arange(len(records)), [len(record.boxes) for record in records])
-    sides = relative_box_sizes(records, tile) * (width, height)
+    sides = resized_box_sizes(records, resizing, tile)
     is_small = sides.min(1) < SMALL_BOX_PIXELS
-    return _tiling_advice(records, sides, max(input_size)) + [
+    return _tiling_advice(records, sides, max(height, width)) + [
         Problem(
             "small boxes",
             source_of(records[owner]),
@@ -108,9 +109,15 @@ def small_box_problems(dataset: Dataset, input_size: tuple[int, int], tile: int 
 
 def _tiling_advice(records: Sequence[Record], sides: np.ndarray, input_side: int) -> list[Problem]:
     """`sides` are the boxes' (G, 2), in the input's pixels."""
-    if not len(sides) or (typical := np.median(np.sqrt(sides.prod(axis=1)))) >= TILING_BELOW_PIXELS:
+    if not len(sides):
         return []
-    own = np.median(np.sqrt(np.concatenate([box_areas(record.boxes) for record in records])))
+    boxes = np.concatenate([record.boxes for record in records])
+    own_sides = boxes[:, 2:] - boxes[:, :2]
+    # A stretched panorama keeps its height, so only the direction that shrinks most tells.
+    sizes = np.sqrt(own_sides.prod(axis=1))
+    own, typical = np.median(sizes), np.median(sizes * (sides / own_sides).min(axis=1))
+    if typical >= TILING_BELOW_PIXELS:
+        return []
     if own < 2 * typical:  # the pictures have no more detail to give
         return []
     tile = max(round(input_side * own / TILED_OBJECT_PIXELS / 32) * 32, input_side)

@@ -21,6 +21,7 @@ class Record:
         crowd, difficult: (G,) bool.
         areas: (G,) float64; the labels' own where they give one, since COCO's size ranges use it.
         image_id: the labels' own id, where the format has one.
+        fingerprint: equal for identical image files; see `Probe`.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Record:
     difficult: np.ndarray
     areas: np.ndarray
     image_id: int | str | None = None
+    fingerprint: int = field(default=0, kw_only=True)
 
 
 class Sample(NamedTuple):
@@ -59,9 +61,11 @@ class Dataset:
 
     Attributes:
         category_ids: the labels' own id for each class name, where the format has ids.
+        val_is_test: what stands in for validation is a test split, so nothing may be chosen on it.
     """
 
     class_names: list[str]
     splits: dict[str, list[Record]]
     problems: list[Problem] = field(default_factory=list)
     category_ids: dict[str, int | str] = field(default_factory=dict)
+    val_is_test: bool = False

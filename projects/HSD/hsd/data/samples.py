@@ -59,8 +59,10 @@ class TrainingSamples:
         if rng.random() < MOSAIC_SHARE and 0 <= augmentation.mosaic_after <= epoch:
             places = [place, *rng.integers(len(self.paths), size=PARTS - 1)]
             views = [partial(self._augmented, augmentation, own, rng) for own in places]
-            return mosaic(views, augmentation.size, augmentation.mosaic_turns, rng)
-        return self._augmented(augmentation, place, rng)
+            sample = mosaic(views, augmentation.size, augmentation.mosaic_turns, rng)
+        else:
+            sample = self._augmented(augmentation, place, rng)
+        return augmentation.narrowed(sample, rng)
 
     def _augmented(
         self, augmentation: Augmentation, place: int, rng: Generator, part: np.ndarray | None = None

@@ -1,16 +1,13 @@
 """Everything that needs Detectron2: the config, the meta-architecture and training."""
 
-from importlib.util import find_spec
+from ..compatibility import require_detectron2
 
-from ..errors import UserError
+require_detectron2()
 
-if find_spec("detectron2") is None:
-    raise UserError("This needs Detectron2, which is not on PyPI: conda install -c conda-forge detectron2")
+from detectron2.utils.file_io import PathManager  # noqa: E402
 
-from detectron2.utils.file_io import PathManager
-
-from .config import add_hsd_config
-from .meta_arch import HSDDetector
+from .config import add_hsd_config  # noqa: E402
+from .meta_arch import HSDDetector  # noqa: E402
 
 __all__ = ["HSDDetector", "add_hsd_config"]
 

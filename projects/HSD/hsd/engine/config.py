@@ -65,9 +65,10 @@ def add_hsd_config(cfg: CfgNode) -> None:
     cfg.MODEL.ANCHOR_GENERATOR.STEPS = []  # pixels between anchors, by level; empty for the levels' strides
     cfg.MODEL.ANCHOR_GENERATOR.CAP = True  # no anchor is wider or taller than the input
 
-    cfg.INPUT.SIZE = [320, 320]  # the height and width that every image is warped to
+    cfg.INPUT.SIZE = [320, 320]  # the height and width that every image is resized to
+    cfg.INPUT.KEEP_ASPECT = False  # keep a picture's shape and pad it to SIZE, where the papers stretch it
     cfg.INPUT.ANTIALIAS = False  # shrink a larger picture to twice SIZE first, much as training does
-    cfg.INPUT.TILE = 0  # cut pictures into tiles of this many pixels, each warped to SIZE; 0 for none
+    cfg.INPUT.TILE = 0  # cut pictures into tiles of this many pixels, each resized to SIZE; 0 for none
     cfg.INPUT.AUGMENTATION = "ssd"  # "ssd", "jitter" or "none"
     cfg.INPUT.ZOOM = [0.8, 1.25]  # the range of "jitter"
     cfg.INPUT.MOSAIC_AFTER = -1  # after this many epochs, three samples in four are mosaics; -1 for never

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import logging
-import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -17,6 +15,7 @@ from detectron2.utils.events import JSONWriter
 
 from ..data import Dataset
 from ..detections import Detections
+from ..errors import DamagedFileError
 from ..evaluation import Evaluation, choose_thresholds, evaluate
 from ..inference.model_file import ModelFile, read_model_file
 from ..modeling import Network
@@ -80,6 +79,9 @@ class MetricsFile(HookBase):
 class Validation(HookBase):
     """Scores the model now and then and at the end, and keeps the best one.
 
+    Where the data set names only a test split, that is scored but decides nothing: the last model counts as the best,
+    and it has no thresholds of its own.
+
     Attributes:
         model, detections, evaluation: of the latest validation, on the main process.
     """
@@ -98,8 +100,12 @@ class Validation(HookBase):
 
     def before_train(self) -> None:
         # The file itself knows best: it may have been written after the checkpoint that a run resumes from.
-        is_resumed = self.trainer.steps > 0 and self.best_path.exists()
-        self.best_score = read_model_file(self.best_path).score if is_resumed else None
+        self.best_score: float | None = None
+        if self.trainer.steps > 0 and self.best_path.exists():
+            try:
+                self.best_score = read_model_file(self.best_path).score
+            except DamagedFileError as error:
+                logger.warning("%s The next validation replaces it.", error)
 
     def after_step(self) -> None:
         if self.trainer.progress < 1 and not self.trainer.stop_signal and self._is_due():
@@ -126,14 +132,15 @@ class Validation(HookBase):
         if not comm.is_main_process():
             return
         self.model = self.package(trainer.result)
-        self.model.thresholds = choose_thresholds(dataset, "val", self.detections)
+        if not dataset.val_is_test:
+            self.model.thresholds = choose_thresholds(dataset, "val", self.detections)
         self.evaluation = evaluate(dataset, "val", self.detections, thresholds=self.model.thresholds)
         scores = {name: value for name, value in self.evaluation.metrics.items() if value is not None}
         trainer.storage.put_scalars(**{f"bbox/{name}": value for name, value in scores.items()}, smoothing_hint=False)
         score = scores.get("AP", 0.0)
         logger.info("validation after step %d: AP %.1f, AP50 %.1f", trainer.steps, score, scores.get("AP50", 0.0))
-        self.model.score = score
-        if self.best_score is None or score > self.best_score:
+        self.model.score = None if dataset.val_is_test else score
+        if dataset.val_is_test or self.best_score is None or score > self.best_score:
             self.best_score = score
             self.model.save(self.best_path)
 
@@ -160,18 +167,3 @@ class Checkpoints(HookBase):
         if by_steps or by_time or trainer.stop_signal or trainer.progress == 1:
             self.save()
             self.saved_at = time.monotonic()
-
-
-@contextmanager
-def stopping_on_signals(trainer: Trainer) -> Iterator[None]:
-    """Let Ctrl-C and SIGTERM end training after the current step."""
-
-    def request_stop(number: int, _frame: object) -> None:
-        trainer.pending_signal = number
-
-    previous = {number: signal.signal(number, request_stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

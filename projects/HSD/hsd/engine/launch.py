@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing import active_children
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, cast
 
 import torch
 from detectron2.engine import launch as launch_on_gpus
 from detectron2.utils import comm
 from torch import distributed, multiprocessing
 
+from ..cores import usable_cores
 from ..errors import UserError
+from .signals import on_stop_signals
 
 Job = Callable[[], int]
 
@@ -34,20 +39,27 @@ def launch(job: Job, on_gpus: bool, processes: int, machines: int, machine_rank:
     if on_gpus and processes > torch.cuda.device_count():
         raise UserError(f"--num-gpus is {processes}, but this machine has {torch.cuda.device_count()}.")
     try:
-        if on_gpus:
-            launch_on_gpus(_work, processes, machines, machine_rank, url, args=(job,))
-        else:
-            with tempfile.TemporaryDirectory() as folder:
+        # Slurm, systemd and Docker kill what is left once this process has gone, so it waits for the others to save.
+        with on_stop_signals(_pass_on), tempfile.TemporaryDirectory() as folder:
+            if on_gpus:
+                launch_on_gpus(_work, processes, machines, machine_rank, url, args=(job,))
+            else:
                 url = Path(folder, "rendezvous").as_uri() if url == "auto" else url
                 multiprocessing.spawn(_work_on_cpu, (job, url, processes, machines, machine_rank), processes)
     except multiprocessing.ProcessExitedException as error:
-        return error.exit_code
+        return error.exit_code if error.exit_code > 0 else 128 - error.exit_code
     return 0
+
+
+def _pass_on(number: int) -> None:
+    for child in active_children():
+        with suppress(ProcessLookupError):
+            os.kill(cast(int, child.pid), number)
 
 
 def _work_on_cpu(local_rank: int, job: Job, url: str, processes: int, machines: int, machine_rank: int) -> None:
     """Detectron2's launcher insists on CUDA, so this stands in for it."""
-    torch.set_num_threads(max(torch.get_num_threads() // processes, 1))
+    torch.set_num_threads(max(min(torch.get_num_threads(), usable_cores()) // processes, 1))
     distributed.init_process_group(
         "gloo", url, world_size=processes * machines, rank=machine_rank * processes + local_rank
     )
@@ -63,6 +75,8 @@ def _work(job: Job) -> NoReturn:
     except UserError as error:
         logger.error("error: %s", error)
         _exit(2)
+    except KeyboardInterrupt:  # before training has begun
+        _exit(128 + signal.SIGINT)
     # A launcher ends all processes when one exits with a status, so none leaves while the main one is saving.
     comm.synchronize()
     distributed.destroy_process_group()

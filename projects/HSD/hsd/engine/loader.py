@@ -6,8 +6,9 @@ import gc
 import itertools
 import multiprocessing
 import os
+import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 import cv2
@@ -20,6 +21,7 @@ from torch.utils.data import DataLoader, Dataset
 from ..data import Record
 from ..data.records import Sample
 from ..data.samples import TrainingSamples
+from .signals import STOP_SIGNALS
 from .solver import progress
 from .specs import build_augmentation
 
@@ -37,10 +39,10 @@ class _Shares(Dataset):
 
 def training_batches(
     cfg: CfgNode, records: Sequence[Record], seconds: Callable[[], float], first_step: int = 0, first_sample: int = 0
-) -> Iterator[list[dict[str, Any]]]:
+) -> Generator[list[dict[str, Any]]]:
     """This process's share of each batch, without end. Together, any number of processes see the same batches.
 
-    `seconds` tells the training time so far.
+    `seconds` tells the training time so far. Closing the generator ends its workers.
     """
     samples = TrainingSamples(records, build_augmentation(cfg), cfg.SEED, int(cfg.DATALOADER.CACHE_GB * 2**30))
     batch, workers = cfg.SOLVER.IMS_PER_BATCH, cfg.DATALOADER.NUM_WORKERS
@@ -58,17 +60,32 @@ def training_batches(
         multiprocessing_context="fork" if workers else None,
         worker_init_fn=_prepare_worker,
     )
+    return _batches(loader)
+
+
+def _batches(loader: DataLoader) -> Generator[list[dict[str, Any]]]:
     # A worker's garbage collector would otherwise write to, and so copy, every object that it inherits.
     gc.freeze()
-    batches = iter(loader)
-    gc.unfreeze()
-    return ([_as_model_input(sample) for sample in share] for share in batches)
+    # Workers inherit this mask. Slurm and systemd signal every process, and the trainer needs them to end its step.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    others = set(multiprocessing.active_children())
+    try:
+        shares = iter(loader)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        gc.unfreeze()
+    workers = set(multiprocessing.active_children()) - others
+    try:
+        for share in shares:
+            yield [_as_model_input(sample) for sample in share]
+    finally:
+        del shares
+        for worker in workers:
+            worker.kill()  # any that is left would not heed the SIGTERM that Python sends it on exit
 
 
 def _prepare_worker(_number: int) -> None:
     cv2.setNumThreads(0)
-    # Out of reach of Ctrl-C, so that the trainer can finish its step and save.
-    os.setpgid(0, 0)
     threading.Thread(target=_exit_with_trainer, daemon=True).start()
 
 

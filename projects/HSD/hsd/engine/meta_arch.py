@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from ..detections import Detections
 from ..errors import UserError
 from ..inference import Detector
-from ..inference.model_file import read_checkpoint, refuse_unusable
+from ..inference.checkpoint import read_checkpoint
+from ..inference.model_file import refuse_unusable
 from ..inference.torch_runner import TorchRunner
 from ..modeling import Criterion, Network, Targets, detection_losses
 from ..modeling.backbones import build_backbone
@@ -124,7 +125,9 @@ class HSDDetector(nn.Module):
         images = torch.cat([self.network.warp(item["image"].unsqueeze(0)) for item in batched_inputs])
         boxes = [item["instances"].gt_boxes.clone() for item in batched_inputs]
         for image_boxes, item in zip(boxes, batched_inputs, strict=True):
-            image_boxes.scale(images.shape[3] / item["image"].shape[2], images.shape[2] / item["image"].shape[1])
+            height, width = item["image"].shape[1:]
+            rows, columns = self.network.architecture.resizing.fitted(height, width)
+            image_boxes.scale(columns / width, rows / height)
         classes = [item["instances"].gt_classes for item in batched_inputs]
         targets = Targets.pad([image_boxes.tensor for image_boxes in boxes], classes, self.device)
         return detection_losses(self.network(images), targets, self.criterion)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ..data.standard import COCO_CLASS_NAMES
 from ..errors import UserError
-from ..inference.model_file import ModelFile, authors_weights, read_checkpoint
+from ..inference.checkpoint import read_checkpoint
+from ..inference.model_file import ModelFile, authors_weights
 from .meta_arch import build_network
 from .settings import load_settings
 from .stored_models import package

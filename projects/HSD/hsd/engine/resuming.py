@@ -36,14 +36,18 @@ def restore_settings(settings: Settings, checkpoint: ModelFile) -> None:
     if checkpoint.training is None:
         raise UserError(f"{checkpoint.path} is a model without a training state, so the run cannot be resumed from it.")
     request = checkpoint.training["request"]
-    request["values"] = with_defaults(request["values"])
+    known = set(request["values"])
     asked = flatten(settings.cfg)
     for key, used in with_defaults(checkpoint.training["config"]).items():
         if key in UNTRACKED_KEYS or key not in asked:
             continue
         # Leaving out an option, or the config file, does not undo it.
-        is_asked = key in settings.explicit or (settings.name is not None and key not in request["explicit"])
-        is_new = asked[key] != request["values"][key] or (key in settings.explicit and key not in request["explicit"])
+        # Nor does a shipped config change a run by a key that it has gained since.
+        is_from_config = settings.name is not None and key in known and key not in request["explicit"]
+        is_asked = key in settings.explicit or is_from_config
+        is_new = asked[key] != request["values"].get(key) or (
+            key in settings.explicit and key not in request["explicit"]
+        )
         if is_asked and is_new and asked[key] != used:
             if key in FIXED_KEYS:
                 raise UserError(f"{key} cannot change from {used} to {asked[key]} within a run. Start a new one.")

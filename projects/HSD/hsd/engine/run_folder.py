@@ -15,9 +15,11 @@ from typing import Any
 
 from detectron2.config import CfgNode
 
-from ..errors import UserError
+from ..errors import DamagedFileError, UserError
 from ..files import PARTIAL_SUFFIX, write_whole
-from ..inference.model_file import ModelFile
+from ..inference.model_file import ModelFile, read_model_file
+
+logger = logging.getLogger(__name__)
 
 RUN_FILES = ("config.yaml", "last_checkpoint", "metrics.json", "report.html", "model_*.pth")
 
@@ -83,6 +85,27 @@ class RunFolder:
         """The newest one. Checkpoints appear whole, so this holds even if a run died before it named it."""
         return max(self._checkpoints(), key=_steps_of, default=None)
 
+    def last_whole_checkpoint(self) -> Path | None:
+        """The newest one that is not damaged."""
+        checkpoints = sorted(self._checkpoints(), key=_steps_of, reverse=True)
+        for path in checkpoints:
+            try:
+                read_model_file(path)
+                return path
+            except DamagedFileError as error:
+                if path == checkpoints[-1]:
+                    raise UserError(f"{error} {self.path} has no whole checkpoint to take its place.") from error
+                logger.warning("%s The checkpoint before it is taken.", error)
+        return None
+
+    def recover(self) -> Path | None:
+        """The checkpoint to resume from. Damaged ones are renamed, lest they outlast it as the newer files."""
+        whole = self.last_whole_checkpoint()
+        for path in self._checkpoints():
+            if whole and _steps_of(path) > _steps_of(whole):
+                path.replace(path.with_suffix(".damaged"))
+        return whole
+
     def save_checkpoint(self, model: ModelFile, steps: int, keep: int) -> Path:
         # Detectron2 numbers a checkpoint by the index of its last step.
         path = self.path / f"model_{steps - 1:07}.pth"
@@ -101,9 +124,12 @@ class RunFolder:
             stream.write(portable.dump(allow_unicode=False, default_flow_style=None).encode())
 
     def history(self) -> list[dict[str, Any]]:
-        """The lines of metrics.json, but for one that a killed run left unfinished."""
-        text = self.metrics.read_text() if self.metrics.exists() else ""
-        return [json.loads(line) for line in text.splitlines(keepends=True) if line.endswith("\n")]
+        """The lines of metrics.json, but for any that a kill or a power cut has spoilt."""
+        lines = []
+        for line in self.metrics.read_bytes().splitlines() if self.metrics.exists() else []:
+            with suppress(ValueError):
+                lines.append(json.loads(line))
+        return lines
 
     def rewind_history(self, steps: int) -> None:
         """Forget what was logged after the checkpoint, since those steps are about to be taken again."""

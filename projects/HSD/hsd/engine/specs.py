@@ -17,6 +17,7 @@ from ..modeling.aligned_loss import aligned_terms
 from ..modeling.backbones import pixel_statistics
 from ..modeling.multibox_loss import MultiboxSpec, multibox_terms
 from ..ops.deform_conv import BACKENDS
+from ..resizing import PADDING, Resizing
 from .anchors import HSDAnchorGenerator
 from .settings import get_key, is_list_of_numbers
 
@@ -100,6 +101,7 @@ def build_architecture(cfg: CfgNode) -> Architecture:
     mean, std = pixel_mean_and_std(cfg)
     return Architecture(
         input_size=list(cfg.INPUT.SIZE),
+        keep_aspect=cfg.INPUT.KEEP_ASPECT,
         antialias=cfg.INPUT.ANTIALIAS,
         tile=cfg.INPUT.TILE,
         num_classes=hsd.NUM_CLASSES,
@@ -124,6 +126,10 @@ def build_architecture(cfg: CfgNode) -> Architecture:
     )
 
 
+def build_resizing(cfg: CfgNode) -> Resizing:
+    return Resizing(cfg.INPUT.SIZE, cfg.INPUT.KEEP_ASPECT, cfg.INPUT.ANTIALIAS)
+
+
 def build_criterion(cfg: CfgNode) -> Criterion:
     hsd = cfg.MODEL.HSD
     if hsd.LOSS == "aligned":
@@ -136,7 +142,7 @@ def build_criterion(cfg: CfgNode) -> Criterion:
 
 
 def build_augmentation(cfg: CfgNode) -> Augmentation:
-    fill = tuple(pixel_mean_and_std(cfg)[0])
+    fill = (PADDING,) * 3 if cfg.INPUT.KEEP_ASPECT else tuple(pixel_mean_and_std(cfg)[0])
     return Augmentation(
         cfg.INPUT.AUGMENTATION,
         tuple(cfg.INPUT.SIZE),
@@ -147,6 +153,7 @@ def build_augmentation(cfg: CfgNode) -> Augmentation:
         cfg.INPUT.MOSAIC_AFTER,
         cfg.INPUT.MOSAIC_TURNS,
         end_unwarped=cfg.INPUT.END_UNWARPED,
+        keep_aspect=cfg.INPUT.KEEP_ASPECT,
     )
 
 

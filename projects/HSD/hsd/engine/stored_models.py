@@ -21,17 +21,24 @@ ARCHITECTURE_KEYS = (
     "MODEL.ANCHOR_GENERATOR.",
     "MODEL.PIXEL_",
     "INPUT.SIZE",
+    "INPUT.KEEP_ASPECT",
     "INPUT.ANTIALIAS",
     "INPUT.TILE",
     "TEST.DETECTIONS_PER_IMAGE",
 )
 DATA_KEYS = ("MODEL.HSD.NUM_CLASSES", "MODEL.HSD.CLASS_NAMES", "INPUT.TILE", "TEST.DETECTIONS_PER_IMAGE")
-FITTED_KEYS = ("INPUT.SIZE", "MODEL.ANCHOR_GENERATOR.SIZES", "MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS")
+FITTED_KEYS = (
+    "INPUT.SIZE",
+    "INPUT.KEEP_ASPECT",
+    "MODEL.ANCHOR_GENERATOR.SIZES",
+    "MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS",
+)
 
 
-def package(cfg: CfgNode, network: Network) -> ModelFile:
+def package(cfg: CfgNode, network: Network, trained_on: str = "") -> ModelFile:
     settings = {key: value for key, value in flatten(cfg).items() if key.startswith(ARCHITECTURE_KEYS)}
-    return ModelFile(network.architecture, list(cfg.MODEL.HSD.CLASS_NAMES), network.state_dict(), settings=settings)
+    names = list(cfg.MODEL.HSD.CLASS_NAMES)
+    return ModelFile(network.architecture, names, network.state_dict(), settings=settings, trained_on=trained_on)
 
 
 def adopt_settings(settings: Settings, stored: ModelFile) -> None:

@@ -14,7 +14,7 @@ from detectron2.engine.defaults import create_ddp_model
 from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
 
-from ..hardware import reduced_dtype
+from ..hardware import reduced_dtype, true_float32
 from ..modeling import Network
 from .meta_arch import HSDDetector
 from .solver import WeightAverage, build_optimizer, clip_gradients, learning_rate, progress
@@ -29,7 +29,7 @@ class Trainer(TrainerBase):
 
     Attributes:
         steps, samples, seconds: how much training is done. Evaluation and saving do not count as training time.
-        pending_signal: set by a signal handler; it becomes everyone's `stop_signal` at the end of the step.
+        pending_signal: set by `request_stop`; it becomes everyone's `stop_signal` at the end of the step.
     """
 
     def __init__(self, cfg: CfgNode, model: HSDDetector) -> None:
@@ -54,6 +54,9 @@ class Trainer(TrainerBase):
         """The network to evaluate and to save."""
         return self.model.network if self.average is None else self.average.network
 
+    def request_stop(self, signal_number: int) -> None:
+        self.pending_signal = signal_number
+
     def fit(self, batches: Iterator[list[dict[str, Any]]]) -> None:
         """`TrainerBase.train`, for a run that may not know its last step beforehand."""
         self.batches = batches
@@ -68,6 +71,7 @@ class Trainer(TrainerBase):
                 self.after_step()
             self.after_train()
 
+    @true_float32()
     def run_step(self) -> None:
         start = time.perf_counter()
         batch = next(self.batches)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,19 +14,21 @@ from detectron2.modeling import build_model
 from detectron2.utils import comm
 
 from ..data import Dataset, small_box_problems, summarize_problems
+from ..data.training_pictures import leave_out_learnt, remember_pictures
 from ..errors import UserError
 from ..evaluation import evaluate, require_shared_classes, write_report, write_server_results
-from ..hardware import reuse_freed_memory
+from ..hardware import prepare_process
 from ..inference.model_file import ModelFile, read_model_file
 from .datasets import load_training_data, load_validation_data
 from .fitting import fit_to_data, fit_to_machine, fit_to_pictures
-from .hooks import Checkpoints, MetricsFile, Progress, Validation, stopping_on_signals
+from .hooks import Checkpoints, MetricsFile, Progress, Validation
 from .loader import training_batches
 from .meta_arch import HSDDetector
 from .resuming import compare_data, describe_data, describe_request, restore_settings
 from .run_folder import RunFolder
 from .settings import Settings, default_config, flatten
-from .specs import check_config
+from .signals import on_stop_signals
+from .specs import build_resizing, check_config
 from .stored_models import adopt_settings, load_for_fine_tuning, load_weights, package
 from .trainer import Diverged, Trainer
 from .validation import detect_together
@@ -37,10 +39,10 @@ logger = logging.getLogger(__name__)
 def train(settings: Settings, resume: bool = False) -> int:
     """Train to the end, or until a signal. Returns the exit status."""
     check_config(settings.cfg)
-    reuse_freed_memory()
+    prepare_process()
     folder = comm.all_gather(_run_folder(settings, resume))[0]
     with folder.claim(resume) if comm.is_main_process() else nullcontext():
-        last = comm.all_gather(folder.last_checkpoint() if resume else None)[0]
+        last = comm.all_gather(folder.recover() if resume and comm.is_main_process() else None)[0]
         checkpoint = None if last is None else read_model_file(last)
         request = describe_request(settings)
         dataset, model = set_up_run(settings) if checkpoint is None else _resume(settings, checkpoint)
@@ -50,8 +52,10 @@ def train(settings: Settings, resume: bool = False) -> int:
             "config": flatten(settings.cfg),
             "data": describe_data(dataset),
         }
+        start = checkpoint or (read_model_file(Path(settings["MODEL.WEIGHTS"])) if settings["MODEL.WEIGHTS"] else None)
+        trained_on = remember_pictures(dataset, start.trained_on if start else "")
         try:
-            return _run(settings.cfg, dataset, model, folder, origin, state)
+            return _run(settings.cfg, dataset, model, folder, origin, state, trained_on)
         except Diverged as error:
             advice = "Lower SOLVER.BASE_LR, or look at those images' labels."
             raise UserError(f"{error} {_last_good(folder)} {advice}") from error
@@ -65,7 +69,7 @@ def evaluate_only(settings: Settings, resume: bool = False) -> int:
     With `resume`, the run's last checkpoint comes first, as in Detectron2.
     """
     cfg = settings.cfg
-    if resume and (checkpoint := _run_folder(settings, resume).last_checkpoint()):
+    if resume and (checkpoint := _run_folder(settings, resume).last_whole_checkpoint()):
         cfg.MODEL.WEIGHTS = str(checkpoint)
     if not cfg.MODEL.WEIGHTS:
         raise UserError("--eval-only needs weights. End the command with MODEL.WEIGHTS path/to/model_final.pth.")
@@ -75,6 +79,9 @@ def evaluate_only(settings: Settings, resume: bool = False) -> int:
     load_weights(model, stored.weights, stored.path)
     dataset = load_validation_data(cfg)
     require_shared_classes(stored.class_names, dataset)
+    # A data set that is named in DATASETS.TEST has been asked for.
+    if cfg.DATASETS.FOLDER:
+        leave_out_learnt(dataset, stored.trained_on, cfg.DATASETS.FOLDER)
     records = dataset.splits["val"]
     logger.info("Scoring %s on %d validation images.", stored.path, len(records))
     if dataset.problems:
@@ -109,7 +116,7 @@ def set_up_run(settings: Settings) -> tuple[Dataset, HSDDetector]:
     logger.info("Images: %s. Classes: %d.", counts, len(dataset.class_names))
     fit_to_data(settings, dataset, keep_geometry=stored is not None)
     fit_to_machine(settings)
-    if problems := dataset.problems + small_box_problems(dataset, tuple(cfg.INPUT.SIZE), cfg.INPUT.TILE):
+    if problems := dataset.problems + small_box_problems(dataset, build_resizing(cfg), cfg.INPUT.TILE):
         logger.warning("%s", summarize_problems(problems))
 
     torch.manual_seed(cfg.SEED)
@@ -145,15 +152,17 @@ def _run(
     folder: RunFolder,
     origin: dict[str, Any],
     state: dict[str, Any] | None,
+    trained_on: str,
 ) -> int:
     torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
     trainer = Trainer(cfg, model)
-    validation = Validation(dataset, cfg.TEST.EVAL_PERIOD, cfg.TEST.PRECISION, partial(package, cfg), folder.best_model)
+    as_file = partial(package, cfg, trained_on=trained_on)
+    validation = Validation(dataset, cfg.TEST.EVAL_PERIOD, cfg.TEST.PRECISION, as_file, folder.best_model)
 
     def save_checkpoint() -> None:
         if not all(parameter.isfinite().all() for parameter in trainer.parameters):
             raise Diverged(f"The weights stopped being finite at step {trainer.steps}.")
-        checkpoint = package(cfg, trainer.result)
+        checkpoint = as_file(trainer.result)
         checkpoint.training = origin | {"trainer": trainer.state_dict()}
         folder.save_checkpoint(checkpoint, trainer.steps, cfg.SOLVER.CHECKPOINTS_KEPT)
 
@@ -165,9 +174,11 @@ def _run(
         folder.save_config(cfg)
         folder.rewind_history(trainer.steps)
     logger.info("Training on %s in %s, into %s.", model.device, str(trainer.dtype).removeprefix("torch."), folder.path)
-    with stopping_on_signals(trainer):
-        records = dataset.splits["train"]
-        trainer.fit(training_batches(cfg, records, lambda: trainer.seconds, trainer.steps, trainer.samples))
+    if dataset.val_is_test:
+        logger.info("DATASETS.TEST is a test split, so neither the best model nor thresholds are chosen on it.")
+    batches = training_batches(cfg, dataset.splits["train"], lambda: trainer.seconds, trainer.steps, trainer.samples)
+    with on_stop_signals(trainer.request_stop), closing(batches):
+        trainer.fit(batches)
 
     if trainer.progress < 1:
         logger.info("Stopped and saved after step %d. Go on with --resume --output %s", trainer.steps, folder.path)

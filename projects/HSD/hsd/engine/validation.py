@@ -11,6 +11,7 @@ from torch import distributed
 from ..data import Record
 from ..detections import Detections
 from ..inference import Detector
+from ..inference.detector import scored_detections
 from ..inference.torch_runner import TorchRunner
 from ..modeling import Network
 
@@ -28,7 +29,6 @@ def detect_together(
     # Shares are whole batches, so that the result does not depend on the number of processes.
     share = math.ceil(len(records) / processes / runner.batch_size) * runner.batch_size
     start = comm.get_rank() * share
-    shares = comm.gather(
-        Detector(runner, class_names, tile=network.architecture.tile).detect_records(records[start : start + share])
-    )
+    detector = Detector(runner, class_names, tile=network.architecture.tile)
+    shares = comm.gather(detector.detect_records(records[start : start + share], scored_detections(records)))
     return [found for part in shares for found in part]

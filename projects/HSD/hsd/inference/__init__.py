@@ -18,8 +18,8 @@ def load(path: str | Path, precision: str = "auto", *, device: str = "auto", run
         precision: "auto" uses bfloat16 on CPUs that compute it natively, "half" uses 16 bits on GPUs too, and
             "float32" never does.
         device: for a model file: "auto", "cpu", "cuda" or "cuda:N".
-        runtime: for an exported file: "openvino", "onnxruntime", or of those installed the one that runs fastest
-            ("auto") or starts fastest ("quick-start"). For a model file on a GPU, "cuda-graph" replays the network.
+        runtime: for an exported file: "openvino", "onnxruntime", or "auto" for the faster of those installed.
+            For a model file on a GPU, "cuda-graph" replays the network.
     """
     if precision not in PRECISIONS:
         raise UserError(f'The precision is "auto", "float32" or "half", not "{precision}".')
@@ -27,8 +27,9 @@ def load(path: str | Path, precision: str = "auto", *, device: str = "auto", run
         from .onnx_runners import open_exported
 
         exported = open_exported(Path(path), precision, runtime)
-        about = exported.metadata
-        return Detector(exported, about["names"], about["thresholds"], **about["tiling"] or {})
+        metadata = exported.metadata
+        tile = metadata.tiling["tile"] if metadata.tiling else 0
+        return Detector(exported, metadata.names, metadata.thresholds, tile, metadata.resizing, metadata.trained_on)
 
     from ..hardware import choose_device
     from .model_file import read_model_file
@@ -36,4 +37,5 @@ def load(path: str | Path, precision: str = "auto", *, device: str = "auto", run
 
     model = read_model_file(Path(path))
     runner = TorchRunner(model.build_network().to(choose_device(device)), precision, runtime == "cuda-graph")
-    return Detector(runner, model.class_names, model.thresholds, model.architecture.tile)
+    about = model.architecture
+    return Detector(runner, model.class_names, model.thresholds, about.tile, about.resizing, model.trained_on)

@@ -36,7 +36,7 @@ def trace_cascade(network: Network, image: np.ndarray, box: np.ndarray, class_in
     """The anchor behind a detection, then each stage's box, each with the points that were sampled for it."""
     stages = network(network.warp(torch.from_numpy(image).permute(2, 0, 1).unsqueeze(0)))
     extent = torch.tensor(image.shape[1::-1])
-    scale = (extent / torch.tensor(network.architecture.input_size[::-1])).repeat(2)
+    scale = (extent / torch.tensor(network.architecture.resizing.fitted(*image.shape[:2])[::-1])).repeat(2)
     distances = ((stages[-1].boxes[0] * scale).clamp(min=0).minimum(extent.repeat(2)) - torch.from_numpy(box)).norm(
         dim=1
     )

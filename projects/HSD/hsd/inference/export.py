@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import json
+import itertools
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -21,10 +22,11 @@ from ..files import write_whole
 from ..modeling import Network
 from ..ops.boxes import pairwise_iou
 from ..ops.selection import select_detections
-from .detector import Detector, Item, Runner
+from .detector import SCORED_DETECTIONS, Detector, Runner
 from .model_file import ModelFile
 from .onnx_graph import Deployed, build_graph, drop_probes
-from .onnx_runners import EXPORT_VERSION, FIRST_SIZE_KEY, RUNNERS, SIZE_KEY, VERSION_KEY, installed_runtimes
+from .onnx_metadata import EXPORT_VERSION, Metadata, checksum
+from .onnx_runners import RUNNERS, installed_runtimes
 from .tiling import cut_tiles
 from .torch_runner import TorchRunner
 
@@ -32,12 +34,32 @@ logger = logging.getLogger(__name__)
 
 CALIBRATION_IMAGES, VALIDATION_IMAGES = 64, 500
 SCENE_SIZES = ((240, 320), (333, 207))
-# How far a float32 graph's boxes, in input pixels, and its scores may be from the model's.
-BOX_TOLERANCE, SCORE_TOLERANCE = 0.1, 2e-3
-# A score may jump at a few anchors, where an earlier stage's was within rounding of its threshold.
-MAX_SHARE_OFF = 1e-3
 MIN_AGREEMENT = 0.9
-MAX_AP_LOSS = {"float32": 0.1, "int8": 2.0}
+MAX_AP_LOSS = {"float32": 0.1, "auto": 1.0, "int8": 2.0}
+
+# Raises `_Disagreement` if the graph, in a runtime and a precision, is not the model.
+type Check = Callable[[str, str], None]
+
+
+class Limits(NamedTuple):
+    """How far a graph may be from its model."""
+
+    box: float  # in input pixels
+    score: float
+    share_off: float  # a score may jump at a few anchors, where an earlier stage's was within rounding of its threshold
+    least_score: float  # detections above this must be found again
+
+
+LIMITS = {"float32": Limits(0.1, 2e-3, 1e-3, 0), "auto": Limits(4, 0.05, 0.05, DEFAULT_THRESHOLD)}
+
+
+class _Disagreement(UserError):
+    def __init__(self, model: ModelFile, runtime: str, cause: str) -> None:
+        super().__init__(
+            f"The export of {model.path} disagrees with it in {runtime}: {cause}. No file was written. "
+            "Export without --int8 if you used it; otherwise upgrade that runtime."
+        )
+        self.cause = cause
 
 
 def export(model: ModelFile, path: Path, dataset: Dataset | None = None, int8: bool = False) -> None:
@@ -46,58 +68,78 @@ def export(model: ModelFile, path: Path, dataset: Dataset | None = None, int8: b
         require_shared_classes(model.class_names, dataset)
     network = model.build_network()
     graph = build_graph(network)
-    _compare_on_scenes(graph, network, model)
-    contents = quantized(model, dataset.splits["train"]) if dataset and int8 else _serialize(drop_probes(graph), model)
+    checks = [_check_on_scenes(_serialize(graph, model), network, model)]
+    graph = _quantized_graph(model, dataset.splits["train"]) if dataset and int8 else drop_probes(graph)
     if dataset is not None:
-        _compare_on_data(contents, "int8" if int8 else "float32", network, model, dataset)
+        checks.append(_check_on_data(_serialize(graph, model), int8, network, model, dataset))
+    for runtime, check in itertools.product(installed_runtimes(), checks):
+        check(runtime, "float32")
+    precision = "auto"
+    try:
+        for check in checks if "openvino" in installed_runtimes() else []:
+            check("openvino", precision)
+    except _Disagreement as error:
+        precision = "float32"
+        logger.info("In OpenVINO's default precision, %s. So the file asks for float32, which is slower.", error.cause)
     with write_whole(path) as stream:
-        stream.write(contents)
+        stream.write(_serialize(graph, model, precision))
 
 
 def quantized(model: ModelFile, calibration: Sequence[Record]) -> bytes:
     """The contents of an eight-bit file, unchecked."""
+    return _serialize(_quantized_graph(model, calibration), model)
+
+
+def _quantized_graph(model: ModelFile, calibration: Sequence[Record]) -> onnx.ModelProto:
     from .quantize import quantize
 
-    return _serialize(quantize(model.build_network(), _calibration_images(calibration, model.architecture.tile)), model)
+    return quantize(model.build_network(), _calibration_images(calibration, model.architecture.tile))
 
 
-def _serialize(graph: onnx.ModelProto, model: ModelFile) -> bytes:
-    tile = model.architecture.tile
-    metadata = {
-        VERSION_KEY: EXPORT_VERSION,
-        "names": model.class_names,
-        "thresholds": model.thresholds,
-        "tiling": {"tile": tile} if tile else None,
-        SIZE_KEY: model.architecture.input_size,
-        FIRST_SIZE_KEY: model.architecture.first_size,
-    }
-    onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in metadata.items()})
+def _serialize(graph: onnx.ModelProto, model: ModelFile, precision: str = "auto") -> bytes:
+    about = model.architecture
+    del graph.metadata_props[:]
+    metadata = Metadata(
+        EXPORT_VERSION,
+        model.class_names,
+        model.thresholds,
+        tiling={"tile": about.tile} if about.tile else None,
+        input_size=about.input_size,
+        first_size=list(about.resizing.first_size) if about.antialias else None,
+        keep_aspect=about.keep_aspect,
+        precision=precision,
+        trained_on=model.trained_on,
+        checksum=checksum(graph.SerializeToString()),  # protobuf writes the metadata after all of this
+    )
+    onnx.helper.set_model_props(graph, metadata.encode())
     return graph.SerializeToString()
 
 
-def _compare_on_scenes(graph: onnx.ModelProto, network: Network, model: ModelFile) -> None:
-    """Every anchor's box and scores, and the detections, in each installed runtime."""
+def _check_on_scenes(contents: bytes, network: Network, model: ModelFile) -> Check:
+    """Of every anchor's box and scores, and of the detections."""
     rng = np.random.default_rng(0)
     scenes = [draw_scene(rng, size, 8, (14, 48))[0][None] for size in SCENE_SIZES]
     reference = Deployed(network, select_detections)
     with torch.no_grad():
         expected = [[tensor[0].numpy() for tensor in reference(torch.from_numpy(scene))] for scene in scenes]
-    contents = _serialize(graph, model)
-    for runtime in installed_runtimes():
-        runner = RUNNERS[runtime](contents, "float32")
+
+    def check(runtime: str, precision: str) -> None:
+        runner, limits = RUNNERS[runtime](contents, precision, Path("The export")), LIMITS[precision]
         for scene, (*ours, our_boxes, our_scores) in zip(scenes, expected, strict=True):
             *theirs, boxes, scores = (array[0] for array in runner.run([scene])[0])
             # The model does not compute the boxes of rejected anchors.
-            is_same = (np.abs(boxes - our_boxes).max(axis=1) <= BOX_TOLERANCE) | ~our_scores.any(axis=1)
-            is_same &= np.abs(scores - our_scores).max(axis=1) <= SCORE_TOLERANCE
-            if (~is_same).sum() > math.ceil(MAX_SHARE_OFF * len(is_same)):
-                raise _disagreement(model, runtime, f"{(~is_same).sum()} of its {len(is_same)} boxes differ")
+            is_same = (np.abs(boxes - our_boxes).max(axis=1) <= limits.box) | ~our_scores.any(axis=1)
+            is_same &= np.abs(scores - our_scores).max(axis=1) <= limits.score
+            if (~is_same).sum() > math.ceil(limits.share_off * len(is_same)):
+                raise _Disagreement(model, runtime, f"{(~is_same).sum()} of its {len(is_same)} boxes differ")
             found = [Detections(boxes, scores, classes, model.class_names) for boxes, scores, classes in (ours, theirs)]
-            _require_agreement(found[:1], found[1:], 0, model, runtime)
-        logger.info("In %s, the float32 graph gives the model's boxes and scores.", runtime)
+            _require_agreement([found[0][:SCORED_DETECTIONS]], found[1:], limits.least_score, model, runtime)
+        logger.info("In %s at precision %s, the graph gives the model's boxes and scores.", runtime, precision)
+
+    return check
 
 
-def _compare_on_data(contents: bytes, kind: str, network: Network, model: ModelFile, dataset: Dataset) -> None:
+def _check_on_data(contents: bytes, int8: bool, network: Network, model: ModelFile, dataset: Dataset) -> Check:
     records = _evenly(dataset.splits["val"], VALIDATION_IMAGES)
     subset = Dataset(dataset.class_names, {"val": records})
 
@@ -106,16 +148,16 @@ def _compare_on_data(contents: bytes, kind: str, network: Network, model: ModelF
         return found, evaluate(subset, "val", found).metrics["AP"] or 0.0
 
     expected, before = score(TorchRunner(network, "float32"))
-    for runtime in installed_runtimes():
-        found, after = score(RUNNERS[runtime](contents, "float32"))
-        logger.info(
-            "AP on %d validation images: %.2f before, %.2f in %s, %s.", len(records), before, after, runtime, kind
-        )
+
+    def check(runtime: str, precision: str) -> None:
+        found, after = score(RUNNERS[runtime](contents, precision, Path("The export")))
+        where = f"{runtime} at precision {precision}{', int8' * int8}"
+        logger.info("AP on %d validation images: %.2f before, %.2f in %s.", len(records), before, after, where)
         _require_agreement(expected, found, DEFAULT_THRESHOLD, model, runtime)
-        if before - after > MAX_AP_LOSS[kind]:
-            raise _disagreement(
-                model, runtime, f"it loses {before - after:.2f} AP, and {MAX_AP_LOSS[kind]} is the limit"
-            )
+        if before - after > (most := MAX_AP_LOSS["int8" if int8 else precision]):
+            raise _Disagreement(model, runtime, f"it loses {before - after:.2f} AP, and {most} is the limit")
+
+    return check
 
 
 def _require_agreement(
@@ -129,14 +171,7 @@ def _require_agreement(
         is_found += ((overlaps > 0.5) & (ours.classes[:, None] == theirs.classes)).any(axis=1).tolist()
     # One detection may always differ: its score can lie within rounding of the threshold.
     if sum(is_found) + 1 < MIN_AGREEMENT * len(is_found):
-        raise _disagreement(model, runtime, f"it finds only {sum(is_found)} of the model's {len(is_found)} detections")
-
-
-def _disagreement(model: ModelFile, runtime: str, cause: str) -> UserError:
-    return UserError(
-        f"The export of {model.path} disagrees with it in {runtime}: {cause}. No file was written. "
-        "Export without --int8 if you used it; otherwise upgrade that runtime."
-    )
+        raise _Disagreement(model, runtime, f"it finds only {sum(is_found)} of the model's {len(is_found)} detections")
 
 
 def _calibration_images(records: Sequence[Record], tile: int) -> Iterator[np.ndarray]:
@@ -145,5 +180,5 @@ def _calibration_images(records: Sequence[Record], tile: int) -> Iterator[np.nda
         yield from (np.ascontiguousarray(piece.image) for piece in _evenly(tiles, 4))
 
 
-def _evenly(items: Sequence[Item], most: int) -> list[Item]:
+def _evenly[Item](items: Sequence[Item], most: int) -> list[Item]:
     return list(items[:: math.ceil(len(items) / most)])

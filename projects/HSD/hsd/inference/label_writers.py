@@ -7,14 +7,15 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import cv2
 import yaml
 
 from ..data import IMAGE_SUFFIXES
 from ..detections import Detections
-from ..files import FreeNames
+from ..errors import UserError
+from ..files import FreeNames, write_result, write_whole, writing
 from .sources import Frame
 from .writers import Writer
 
@@ -33,17 +34,17 @@ class LabelWriter(Writer):
         # Labels are paired with images by stem, so a.jpg and a.png must not both keep theirs.
         suffixes = [source.suffix.lower() if is_copied else ".jpg", *IMAGE_SUFFIXES]
         path = self.images.take(stem, *suffixes)
-        if is_copied:
-            shutil.copyfile(source, path)
-        else:
-            path.write_bytes(cv2.imencode(".jpg", frame.image)[1].tobytes())
-        self.write_labels(path, frame.image.shape[1], frame.image.shape[0], found)
+        write_result(path, source.read_bytes() if is_copied else cv2.imencode(".jpg", frame.image)[1].tobytes())
+        try:
+            self.write_labels(path, frame.image.shape[1], frame.image.shape[0], found)
+        except UserError:
+            path.unlink()  # without its labels, it would be read as background
+            raise
 
     def write_labels(self, image: Path, width: int, height: int, found: Detections) -> None:
         raise NotImplementedError
 
     def _label_file(self, folder: str, image: Path, suffix: str) -> Path:
-        (self.folder / folder).mkdir(exist_ok=True)
         return self.folder / folder / f"{image.stem}{suffix}"
 
 
@@ -58,7 +59,7 @@ class VocWriter(LabelWriter):
             corners = {"xmin": x1, "ymin": y1, "xmax": x2, "ymax": y2}
             _add_fields(SubElement(item, "bndbox"), **{tag: round(value, 2) for tag, value in corners.items()})
         indent(root)
-        ElementTree(root).write(self._label_file("Annotations", image, ".xml"), encoding="utf-8")
+        write_result(self._label_file("Annotations", image, ".xml"), tostring(root, "utf-8"))
 
 
 class YoloWriter(LabelWriter):
@@ -68,11 +69,11 @@ class YoloWriter(LabelWriter):
             f"{index} {(x1 + x2) / 2:.6f} {(y1 + y2) / 2:.6f} {x2 - x1:.6f} {y2 - y1:.6f}\n"
             for index, (x1, y1, x2, y2) in zip(found.classes, boxes, strict=True)
         ]
-        self._label_file("labels", image, ".txt").write_text("".join(lines))
+        write_result(self._label_file("labels", image, ".txt"), "".join(lines).encode())
 
     def close(self) -> None:
         description = {"train": "images", "names": dict(enumerate(self.class_names))}
-        (self.folder / "data.yaml").write_text(yaml.safe_dump(description, allow_unicode=True), "utf-8")
+        write_result(self.folder / "data.yaml", yaml.safe_dump(description, allow_unicode=True).encode())
 
 
 class CocoWriter(LabelWriter):
@@ -80,7 +81,8 @@ class CocoWriter(LabelWriter):
 
     def __init__(self, folder: Path, class_names: Sequence[str]) -> None:
         super().__init__(folder, class_names)
-        self.sections = {name: tempfile.TemporaryFile("w+", dir=folder) for name in ("images", "annotations")}  # noqa: SIM115
+        self.path = folder / "annotations.json"
+        self.sections = {name: tempfile.TemporaryFile(dir=folder) for name in ("images", "annotations")}  # noqa: SIM115
         self.counts = dict.fromkeys(self.sections, 0)
 
     def write_labels(self, image: Path, width: int, height: int, found: Detections) -> None:
@@ -93,20 +95,23 @@ class CocoWriter(LabelWriter):
     def _append(self, section: str, **fields: object) -> int:
         separator = ",\n" if self.counts[section] else ""
         self.counts[section] += 1
-        self.sections[section].write(separator + json.dumps({"id": self.counts[section], **fields}))
+        with writing(self.path):
+            self.sections[section].write((separator + json.dumps({"id": self.counts[section], **fields})).encode())
         return self.counts[section]
 
     def close(self) -> None:
         categories = [{"id": index, "name": name} for index, name in enumerate(self.class_names, start=1)]
-        with (self.folder / "annotations.json").open("w") as stream:
-            stream.write(f'{{"info": {{"description": "model-labelled"}}, "categories": {json.dumps(categories)}')
+        with write_whole(self.path) as stream:
+            stream.write(
+                f'{{"info": {{"description": "model-labelled"}}, "categories": {json.dumps(categories)}'.encode()
+            )
             for name, section in self.sections.items():
-                stream.write(f',\n"{name}": [\n')
+                stream.write(f',\n"{name}": [\n'.encode())
                 with section:
                     section.seek(0)
                     shutil.copyfileobj(section, stream)
-                stream.write("]")
-            stream.write("}\n")
+                stream.write(b"]")
+            stream.write(b"}\n")
 
 
 LABEL_WRITERS: dict[str, type[LabelWriter]] = {"coco": CocoWriter, "voc": VocWriter, "yolo": YoloWriter}

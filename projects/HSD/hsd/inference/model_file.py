@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import shlex
-import warnings
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,9 @@ from torch import Tensor
 from ..errors import UserError
 from ..files import write_whole
 from ..modeling import Architecture, Network
+from .checkpoint import read_checkpoint
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 VERSION_KEY = "hsd_format_version"
 # The weights are stored under the names they have in `HSDDetector`, so that Detectron2's checkpointer loads them.
 PREFIX = "network."
@@ -30,6 +30,7 @@ class ModelFile:
     thresholds: list[float] | None = None  # the default least score for each class
     score: float | None = None  # its AP on the validation split
     settings: dict[str, Any] = field(default_factory=dict)  # the config keys behind it, for fine-tuning
+    trained_on: str = ""  # marks of its training pictures, from `remember_pictures`
     training: dict[str, Any] | None = None  # only in checkpoints: what resuming needs
     path: Path | None = None  # where it was read from
 
@@ -50,6 +51,7 @@ class ModelFile:
             "model": {PREFIX + name: tensor.detach().cpu() for name, tensor in self.weights.items()},
             "score": self.score,
             "settings": self.settings,
+            "trained_on": self.trained_on,
             "training": self.training,
         }
         # Given the file itself, PyTorch would hide a full disk behind an error of its own.
@@ -66,7 +68,7 @@ def read_model_file(path: Path) -> ModelFile:
         architecture = Architecture.from_dict(_current_fields(contents["architecture"], contents[VERSION_KEY]))
         weights = {name.removeprefix(PREFIX): tensor for name, tensor in contents["model"].items()}
         plain = {key: contents[key] for key in ("class_names", "thresholds", "score", "settings", "training")}
-        return ModelFile(architecture=architecture, weights=weights, path=path, **plain)
+        return ModelFile(architecture, weights=weights, trained_on=contents.get("trained_on", ""), path=path, **plain)
     except (KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is not an HSD model file. Use one that `hsd train` or `hsd convert` wrote.") from error
 
@@ -79,24 +81,9 @@ def _current_fields(fields: dict[str, Any], version: int) -> dict[str, Any]:
         fields = fields | {"selection": fields["selection"] | {"score_voters": 1}}
     if version < 4:
         fields = fields | {"antialias": False}
+    if version < 5:
+        fields = fields | {"keep_aspect": False}
     return fields
-
-
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Open any PyTorch file that holds a dictionary, without running code from it."""
-    if not path.is_file():
-        raise UserError(f"{path} is not a file. Give the path of a model, such as a run's model_final.pth.")
-    try:
-        with warnings.catch_warnings(action="ignore"), path.open("rb") as stream:
-            contents = torch.load(stream, map_location="cpu", weights_only=True)
-    except Exception as error:  # damaged bytes surface as almost any type
-        raise UserError(
-            f"{path} cannot be opened as a model: it is cut short, is another kind of file, or holds Python objects "
-            "that are not safe to load. Copy it again, or use a file that `hsd train` or `hsd convert` wrote."
-        ) from error
-    if not isinstance(contents, dict):
-        raise UserError(f"{path} is a PyTorch file, but not a model. Use one that `hsd train` or `hsd convert` wrote.")
-    return contents
 
 
 def refuse_unusable(contents: dict[str, Any], path: Path) -> None:

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import json
 import platform
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from importlib.util import find_spec
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
+from ..cores import limit_opencv_threads, thread_limit, usable_cores
 from ..errors import UserError
-
-EXPORT_VERSION = 1
-VERSION_KEY = "hsd_export_version"
-SIZE_KEY, FIRST_SIZE_KEY = "input_size", "first_size"
-REQUIRED_KEYS = (VERSION_KEY, "names", "thresholds", "tiling")
+from ..files import open_model
+from ..resizing import PADDING
+from .onnx_metadata import Metadata
 
 
 class OnnxRunner:
@@ -30,9 +30,10 @@ class OnnxRunner:
     """
 
     batch_size = 1
-    metadata: dict[str, Any]
+    metadata: Metadata
 
-    def __init__(self, model: Path | bytes, precision: str) -> None:
+    def __init__(self, contents: bytes, precision: str, path: Path) -> None:
+        """`path` is only for messages."""
         raise NotImplementedError
 
     def run(self, images: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
@@ -46,16 +47,17 @@ class OnnxRunner:
 
 
 class OnnxRuntimeRunner(OnnxRunner):
-    def __init__(self, model: Path | bytes, precision: str) -> None:
+    def __init__(self, contents: bytes, precision: str, path: Path) -> None:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
+        options.log_severity_level = 4
+        options.intra_op_num_threads = thread_limit() or 0
         # Its default list can hold a provider that calls a cloud service.
         local = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
-        self.session = onnxruntime.InferenceSession(model, options, providers=local)
-        self.metadata = _decode(self.session.get_modelmeta().custom_metadata_map, str)
+        self.session = onnxruntime.InferenceSession(contents, options, providers=local)
+        self.metadata = Metadata.decode(self.session.get_modelmeta().custom_metadata_map, contents, path)
 
     def run(self, images: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
         return [self.session.run(None, {"image": image}) for image in images]
@@ -80,60 +82,68 @@ class OpenVinoRunner(OnnxRunner):
 
     batch_size = 4
 
-    def __init__(self, model: Path | bytes, precision: str) -> None:
+    def __init__(self, contents: bytes, precision: str, path: Path) -> None:
         core = openvino_core()
-        graph = core.read_model(model)
-        stored = graph.get_rt_info()["framework"]
-        self.metadata = _decode(stored, lambda value: value.astype(str))
-        self.size = None if precision == "float32" else self.metadata.get(SIZE_KEY)
-        graph.reshape([1, *(self.size or [-1, -1]), 3])
+        graph = core.read_model(contents)
+        stored = graph.get_rt_info()["framework"] if graph.has_rt_info("framework") else {}
+        self.metadata = Metadata.decode({key: stored[key].astype(str) for key in stored}, contents, path)
+        is_float32 = "float32" in (precision, self.metadata.precision)
+        self.resizing = None if is_float32 else self.metadata.resizing
+        graph.reshape([1, *(self.resizing.size if self.resizing else [-1, -1]), 3])
         for operator in graph.get_ops():
-            # OpenVINO would keep a resize that changes nothing.
-            if operator.get_type_name() == "Interpolate":
+            # OpenVINO would keep a resize or a padding that changes nothing.
+            if operator.get_type_name() in ("Interpolate", "Pad"):
                 source, result = operator.input_value(0), operator.output(0)
                 if source.partial_shape.is_static and source.partial_shape == result.partial_shape:
                     result.replace(source)
-        self.options = {"INFERENCE_PRECISION_HINT": "f32"} if precision == "float32" else {}
+        self.options = {"INFERENCE_PRECISION_HINT": "f32"} if is_float32 else {}
+        self.options["INFERENCE_NUM_THREADS"] = str(thread_limit() or 0)
         self.compile = partial(core.compile_model, graph, "CPU")
         self.alone = self.compile(self.options).create_infer_request()
+        # A request holds one picture's input and outputs, so threads must take turns.
+        self.lock = threading.Lock()
 
     @cached_property
     def side_by_side(self) -> list[Any]:
-        cores = openvino_core().get_property("CPU", "RANGE_FOR_STREAMS")[1]
+        cores = min(openvino_core().get_property("CPU", "RANGE_FOR_STREAMS")[1], usable_cores())
         streams = max(count for count in (1, 2, 4) if count <= cores)
         model = self.compile(self.options | {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(streams)})
         return [model.create_infer_request() for _ in range(self.batch_size)]
 
     def run(self, images: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
-        if len(images) == 1:
-            self.alone.infer(self._resized(images[0]), share_inputs=True, share_outputs=True)
-            return [self._outputs(self.alone, images[0])]
-        results = []
-        for start in range(0, len(images), self.batch_size):
-            running = list(zip(self.side_by_side, images[start:], strict=False))
-            for request, image in running:
-                request.start_async(self._resized(image), share_inputs=True)
-            for request, image in running:
-                request.wait()
-                results.append(self._outputs(request, image))
-        return results
+        with self.lock:
+            if len(images) == 1:
+                self.alone.infer(self._resized(images[0]), share_inputs=True, share_outputs=True)
+                return [self._outputs(self.alone, images[0])]
+            results = []
+            for batch in batched(images, self.batch_size):
+                running = list(zip(self.side_by_side, batch, strict=False))
+                for request, image in running:
+                    request.start_async(self._resized(image), share_inputs=True)
+                for request, image in running:
+                    request.wait()
+                    results.append(self._outputs(request, image))
+            return results
 
     def _resized(self, image: np.ndarray) -> np.ndarray:
-        if self.size is None:
+        if self.resizing is None:
             return np.require(image, requirements="W")  # OpenVINO shares no read-only memory
         picture = image[0]
-        size = tuple(map(min, picture.shape, self.metadata.get(FIRST_SIZE_KEY) or picture.shape[:2]))
-        if size != picture.shape[:2]:
-            picture = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_LINEAR)
-        return cv2.resize(picture, self.size[::-1], interpolation=cv2.INTER_LINEAR)[None]
+        for size in self.resizing.steps(*picture.shape[:2]):
+            if size != picture.shape[:2]:
+                picture = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_LINEAR)
+        rows, columns = np.subtract(self.resizing.size, size)
+        return cv2.copyMakeBorder(picture, 0, rows, 0, columns, cv2.BORDER_CONSTANT, value=[PADDING] * 3)[None]
 
     def _outputs(self, request: Any, image: np.ndarray) -> Sequence[np.ndarray]:
-        boxes, *rest = (tensor.data.copy() for tensor in request.output_tensors)
-        if self.size is not None:
-            height, width = self.size
-            boxes /= [width, height] * 2
-            boxes *= image.shape[2:0:-1] * 2
-        return boxes, *rest
+        boxes, scores, *rest = (tensor.data.copy() for tensor in request.output_tensors)
+        if self.resizing is not None:
+            # The graph took the padding for a part of the picture.
+            own_size, found = image.shape[1:3], boxes[0, : np.flatnonzero(scores).max(initial=0) + 1]
+            found /= self.resizing.fitted(*own_size)[::-1] * 2
+            scores[0, : len(found)] *= (found[:, :2] < 1).all(axis=1)
+            found[:] = found.clip(max=1) * (own_size[::-1] * 2)
+        return boxes, scores, *rest
 
 
 RUNNERS: dict[str, type[OnnxRunner]] = {"openvino": OpenVinoRunner, "onnxruntime": OnnxRuntimeRunner}
@@ -149,21 +159,21 @@ def installed_runtimes() -> list[str]:
 
 def open_exported(path: Path, precision: str, runtime: str) -> OnnxRunner:
     installed = installed_runtimes()
-    name = {"auto": installed[0], "quick-start": min(installed, key="onnxruntime".__ne__)}.get(runtime, runtime)
+    name = installed[0] if runtime == "auto" else runtime
     if name not in installed:
         raise UserError(f'The runtime "{runtime}" is not installed. Choose from: auto, {", ".join(installed)}.')
-    if not path.is_file():
-        raise UserError(f"{path} is not a file. Give the path of one that `hsd export` wrote.")
+    with open_model(path) as stream:
+        contents = stream.read()
+    if contents.startswith(b"PK"):
+        raise UserError(f"{path} is an archive, such as a model file, not an ONNX file. Write one with `hsd export`.")
+    limit_opencv_threads()
     try:
-        runner = RUNNERS[name](path, precision)
+        return RUNNERS[name](contents, precision, path)
+    except UserError:
+        raise
     except Exception as error:  # each runtime has error types of its own
-        raise UserError(f"{path} is cut short, or was not written by `hsd export`. Export the model again.") from error
-    if runner.metadata[VERSION_KEY] > EXPORT_VERSION:
-        raise UserError(f"{path} was exported by a newer HSD, in version {runner.metadata[VERSION_KEY]}. Upgrade HSD.")
-    return runner
-
-
-def _decode(stored: Mapping[str, Any], as_text: Callable[[Any], str]) -> dict[str, Any]:
-    """Earlier releases' files lack the sizes."""
-    keys = [*REQUIRED_KEYS, *(key for key in (SIZE_KEY, FIRST_SIZE_KEY) if key in stored)]
-    return {key: json.loads(as_text(stored[key])) for key in keys}
+        cause = str(error).strip().rpartition("\n")[2]
+        raise UserError(
+            f"{path} cannot be opened by {name}, which says: {cause}\nIf it is cut short or damaged, copy it again; "
+            f"otherwise upgrade {name}."
+        ) from error

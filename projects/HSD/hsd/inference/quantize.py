@@ -17,7 +17,7 @@ from torch.nn import functional as F
 
 from ..modeling import Network
 from ..modeling.folding import PLAIN_CONVOLUTIONS, folded_copy
-from .onnx_graph import build_graph, drop_probes
+from .onnx_graph import BODY_PREFIX, build_graph, drop_probes
 
 # Attention, and the head with its boxes and sample positions, stay in floating point.
 QUANTIZED_OPERATORS = ["Conv", "ConvTranspose", "Add", "Relu", "Clip", "MaxPool", "Concat", "Resize"]
@@ -37,7 +37,11 @@ def quantize(network: Network, images: Iterable[np.ndarray]) -> onnx.ModelProto:
     """Calibrate on (H, W, 3) BGR images, and return a graph in the standard quantise-dequantise form."""
     warped = [network.warp(torch.tensor(image).permute(2, 0, 1)[None]).round().byte() for image in images]
     graph = drop_probes(build_graph(_with_rounded_weights(network, warped)))
-    body = [node.name for node in graph.graph.node if "/body/" in node.name and node.op_type in QUANTIZED_OPERATORS]
+    body = [
+        node.name
+        for node in graph.graph.node
+        if node.name.startswith(BODY_PREFIX) and node.op_type in QUANTIZED_OPERATORS
+    ]
     # The quantiser gives advice that does not apply here, and would give the root logger a handler to print it.
     silence = logging.NullHandler()
     logging.root.addHandler(silence)

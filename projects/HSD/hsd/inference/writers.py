@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
 from pathlib import Path
-from typing import TextIO
 
 import cv2
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from ..data.drawing import draw_boxes
 from ..detections import Detections
 from ..errors import UserError
-from ..files import FreeNames
+from ..files import FreeNames, TextFile, write_result
 from .sources import Frame, Source
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -39,46 +39,70 @@ class DrawnWriter(Writer):
         self.names = FreeNames(folder)
         self.video: cv2.VideoWriter | None = None
         self.video_source: Source | None = None
+        self.video_path, self.frames = Path(), 0
 
     def write(self, frame: Frame, found: Detections) -> None:
         drawn = draw_detections(frame.image, found)
         if frame.number is None:
-            self.names.take(frame.stem, ".jpg").write_bytes(cv2.imencode(".jpg", drawn)[1].tobytes())
+            write_result(self.names.take(frame.stem, ".jpg"), cv2.imencode(".jpg", drawn)[1].tobytes())
             return
         if self.video is None or frame.source != self.video_source:
             self.close()
             path, self.video_source = self.names.take(frame.stem, ".mp4"), frame.source
+            self.video_path, self.frames = path, 0
             codec = cv2.VideoWriter.fourcc(*"mp4v")
             self.video = cv2.VideoWriter(str(path.absolute()), codec, frame.rate, drawn.shape[1::-1])
             if not self.video.isOpened():
+                self.video = None
                 raise UserError(f"{path} could not be written. Choose another --output, or a --format without drawn.")
         self.video.write(drawn)
+        self.frames += 1
 
     def close(self) -> None:
-        if self.video is not None:
-            self.video.release()
+        video, self.video = self.video, None
+        if video is None:
+            return
+        video.release()
+        # OpenCV reports no failure to write.
+        if cv2.VideoCapture(str(self.video_path.absolute())).get(cv2.CAP_PROP_FRAME_COUNT) < self.frames:
+            self.video_path.unlink(missing_ok=True)
+            raise UserError(f"{self.video_path} could not be written whole. Free some space or choose another place.")
 
 
 class JsonLinesWriter(Writer):
-    def __init__(self, stream: TextIO) -> None:
-        self.stream = stream
+    """Into a file, or else to standard output."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.file = TextFile(path) if path else None
 
     def write(self, frame: Frame, found: Detections) -> None:
         in_video = {} if frame.number is None else {"frame": frame.number}
-        line = {"image": str(frame.source), **in_video, "detections": found.to_json()}
-        print(json.dumps(line), file=self.stream, flush=True)
+        line = json.dumps({"image": str(frame.source), **in_video, "detections": found.to_json()})
+        if self.file:
+            self.file.write(line + "\n")
+        else:
+            print(line, flush=True)
+
+    def close(self) -> None:
+        if self.file:
+            self.file.close()
 
 
 class CsvWriter(Writer):
-    def __init__(self, stream: TextIO) -> None:
-        self.rows = csv.writer(stream)
-        self.rows.writerow(["image", "frame", "name", "score", "x1", "y1", "x2", "y2"])
+    def __init__(self, path: Path) -> None:
+        self.file = TextFile(path)
+        # Excel needs the byte-order mark to read the file as UTF-8.
+        self.file.write("\ufeffimage,frame,name,score,x1,y1,x2,y2\r\n")
 
     def write(self, frame: Frame, found: Detections) -> None:
-        image = _as_text(str(frame.source))
-        self.rows.writerows(
+        image, rows = _as_text(str(frame.source)), io.StringIO()
+        csv.writer(rows).writerows(
             [image, frame.number, _as_text(item["name"]), item["score"], *item["box"]] for item in found.to_json()
         )
+        self.file.write(rows.getvalue())
+
+    def close(self) -> None:
+        self.file.close()
 
 
 def _as_text(cell: str) -> str:

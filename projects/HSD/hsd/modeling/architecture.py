@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ..resizing import Resizing
+
 
 @dataclass(frozen=True)
 class TrunkSpec:
@@ -52,6 +54,7 @@ class SelectionSpec:
 @dataclass(frozen=True)
 class Architecture:
     input_size: list[int]  # height, width
+    keep_aspect: bool  # a picture is padded to that size, not stretched
     antialias: bool  # a large picture is resized in two steps
     tile: int  # the side of the tiles that pictures are cut into before they get here; 0 for none
     num_classes: int
@@ -69,9 +72,8 @@ class Architecture:
     selection: SelectionSpec
 
     @property
-    def first_size(self) -> list[int] | None:
-        """With `antialias`, the height and width that a longer side is shrunk to, before the resize to the input."""
-        return [2 * side for side in self.input_size] if self.antialias else None
+    def resizing(self) -> Resizing:
+        return Resizing(self.input_size, self.keep_aspect, self.antialias)
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Architecture:

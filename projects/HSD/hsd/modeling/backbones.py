@@ -10,6 +10,7 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -124,7 +125,9 @@ def _create_timm_model(name: str, pretrained: bool, **options: Any) -> Any:
     # It would warn that the classifier's weights go unused.
     logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
     try:
-        return timm.create_model(name, pretrained=pretrained, **options)
+        return timm.create_model(
+            name, pretrained, pretrained_cfg_overlay=_cached(name) if pretrained else None, **options
+        )
     except Exception as error:  # the hub's client and timm's builders raise many unrelated types
         if pretrained:
             _create_timm_model(name, pretrained=False, **options)
@@ -133,6 +136,16 @@ def _create_timm_model(name: str, pretrained: bool, **options: Any) -> Any:
                 "Check the network and the free disk space, or set MODEL.HSD.TRUNK.PRETRAINED False."
             ) from error
         raise UserError(f"timm cannot build {name} with {options}: {error}") from error
+
+
+def _cached(name: str) -> dict[str, str] | None:
+    """Point timm at weights that were downloaded before. Left to itself, it asks the hub about them on every run."""
+    config = _pretrained_config(name)
+    repository, _, revision = (config.hf_hub_id or "").partition("@")
+    for file in [config.hf_hub_filename] if config.hf_hub_filename else ["model.safetensors", "pytorch_model.bin"]:
+        if repository and isinstance(path := try_to_load_from_cache(repository, file, revision=revision or None), str):
+            return {"file": path}
+    return None
 
 
 def _vgg_convolutions(in_channels: int, channels: int, count: int) -> list[nn.Module]:

@@ -40,6 +40,7 @@ class Head(nn.Module):
     """
 
     box_weights: Tensor
+    noise_by_delta: Tensor
 
     def __init__(self, shapes: Sequence[MapShape], architecture: Architecture) -> None:
         super().__init__()
@@ -52,6 +53,7 @@ class Head(nn.Module):
         self.level_anchors = [math.prod(shape) for shape in self.level_shapes]
         specs = architecture.stages
         self.register_buffer("box_weights", torch.tensor([spec.box_weights for spec in specs], dtype=torch.float32))
+        self.register_buffer("noise_by_delta", torch.tensor(NOISE_BY_DELTA), persistent=False)
         self.stages = nn.ModuleList(
             nn.ModuleList(
                 ROC(
@@ -98,7 +100,7 @@ class Head(nn.Module):
         offsets: list[Tensor | None] = [None] * len(self.level_shapes)
         outputs: list[StageOutput] = []
         for index, (levels, box_weights) in enumerate(zip(features, self.box_weights.unbind(), strict=True)):
-            if outputs:
+            if outputs and self.reject_threshold > 0:  # some runtimes round a small sigmoid to 0
                 background, foreground = outputs[-1].logits.detach().unbind(-1)
                 kept = kept & (torch.sigmoid(foreground - background) > self.reject_threshold)
             wanted = self._cells_with(kept) if skip_rejected and outputs else [None] * len(levels)
@@ -124,13 +126,13 @@ class Head(nn.Module):
     def _disturbed(self, deltas: Tensor, box_weights: Tensor) -> Tensor:
         """(B, N * 4, H, W) deltas with noise. Each box draws its own amount, so that some stay nearly exact."""
         by_box = deltas.unflatten(1, (-1, 4))
-        deviations = self.box_noise * box_weights * box_weights.new_tensor(NOISE_BY_DELTA)
+        deviations = self.box_noise * box_weights * self.noise_by_delta
         noise = torch.randn_like(by_box) * torch.rand_like(by_box[:, :, :1]) * deviations.view(4, 1, 1)
         return (by_box + noise).flatten(1, 2)
 
     def _by_anchor(self, levels: Sequence[Tensor]) -> Tensor:
         """(B, N * O, H, W) for each level to (B, A, O)."""
-        outputs = int(levels[0].shape[1]) // self.level_shapes[0][2]
+        outputs = levels[0].shape[1] // self.level_shapes[0][2]
         rows = zip(levels, self.level_anchors, strict=True)
         return torch.cat([level.permute(0, 2, 3, 1).reshape(-1, count, outputs) for level, count in rows], dim=1)
 

@@ -89,7 +89,7 @@ class NonLocal(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         query, key, value = (f(x).flatten(2).transpose(1, 2).unsqueeze(1) for f in (self.query, self.key, self.value))
-        if not torch.onnx.is_in_onnx_export():
+        if not torch.compiler.is_exporting():
             # The fused kernel, whose memory is linear in the map, needs all three equally wide. Zeros change no score.
             padding = (0, value.shape[-1] - key.shape[-1])
             query, key = F.pad(query, padding), F.pad(key, padding)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..errors import UserError
-from ..ops.boxes import take
-from ..ops.selection import select_detections
-from ..ops.voting import collect_votes, voted_boxes, voted_scores
+from ..ops.selection import pad_rows, select_detections
+from ..ops.voting import group_size, vote
+from ..resizing import PADDING
 from .architecture import Architecture
 from .body import Body
 from .head import Head, StageOutput
 
-Selector = Callable[[Tensor, Tensor, float, float, int], tuple[Tensor, Tensor, Tensor]]
+type Selector = Callable[[Tensor, Tensor, float, float, int, int], tuple[Tensor, Tensor, Tensor]]
 
 
 class Network(nn.Module):
@@ -47,13 +47,15 @@ class Network(nn.Module):
     def warp(self, images: Tensor) -> Tensor:
         """(B, 3, any height, any width) BGR pixels from 0 to 255, of any type, to float32 ones at the input size."""
         images = images.to(self.anchors.device, non_blocking=True).float()
-        if first_size := self.architecture.first_size:
-            # On tensors, so that an export does not fix the picture's size.
-            sides = zip(images.shape[2:], first_size, strict=True)
-            size = [torch.as_tensor(side).clamp(max=most) for side, most in sides]
-            if torch.onnx.is_in_onnx_export() or size != list(images.shape[2:]):
-                images = F.interpolate(images, size, mode="bilinear")  # type: ignore[arg-type]
-        return F.interpolate(images, self.architecture.input_size, mode="bilinear")
+        rows, columns = self.architecture.input_size
+        # An export serves pictures of every size, so it can leave out no step.
+        is_exported = torch.compiler.is_exporting()
+        for size in self.architecture.resizing.steps(images.shape[2], images.shape[3], minimum=torch.sym_min):
+            if is_exported or size != images.shape[2:]:
+                images = F.interpolate(images, size, mode="bilinear")
+        if self.architecture.keep_aspect and (is_exported or size != (rows, columns)):
+            images = F.pad(images, (0, columns - size[1], 0, rows - size[0]), value=PADDING)
+        return images
 
     def normalize(self, images: Tensor) -> Tensor:
         """Warped images as the body takes them."""
@@ -74,31 +76,27 @@ class Network(nn.Module):
 
         Args:
             images: (B, 3, H, W), from `warp`.
-            sizes: (B, 2) or (1, 2), each picture's own height and width.
+            sizes: (B, 2) or (1, 2) integers, each picture's own height and width.
             select: thresholding and NMS, which an export replaces with its own operators.
 
         Returns:
             boxes (B, D, 4) in each picture's own pixels, scores (B, D) and classes (B, D), padded with score 0.
+            D is the limit on detections.
         """
         last = self(images, skip_rejected=True)[-1]
         all_scores = last.logits.softmax(dim=-1)[..., 1:] * last.kept.unsqueeze(-1)
         limits = self.architecture.selection
-        boxes, scores, classes = select(
-            last.boxes, all_scores, limits.score_threshold, limits.nms_threshold, limits.max_detections
-        )
+        limit = limits.max_detections
+        found = select(last.boxes, all_scores, limits.score_threshold, limits.nms_threshold, limit, group_size(limit))
         if limits.vote_threshold < 1:
-            votes = collect_votes(boxes, classes, last.boxes, all_scores, limits.vote_threshold)
-            boxes = voted_boxes(boxes, votes)
-            if limits.score_voters > 1:
-                scores, order = voted_scores(scores, votes, limits.score_voters).topk(limits.max_detections)
-                scores = scores * (scores > limits.score_threshold)
-                boxes, classes = take(boxes, order), take(classes, order)
-        in_unit_square = (boxes / boxes.new_tensor(_as_corner(self.architecture.input_size))).clamp(0, 1)
+            found = vote(found, last.boxes, all_scores, limits.vote_threshold, limits.score_voters, limit)
+        boxes, scores, classes = found
+        heights, widths = sizes.unbind(1)
+        rows, columns = self.architecture.resizing.fitted(heights, widths, minimum=torch.clamp_max)
+        corners = torch.stack([widths, heights] * 2, dim=-1).unsqueeze(1)
+        fitted = torch.stack([torch.zeros_like(widths) + side for side in (columns, rows) * 2], dim=-1).unsqueeze(1)
+        in_unit_square = (boxes / fitted).clamp(0, 1)
         # A box that lay wholly outside the picture has been clipped to nothing.
         has_area = (in_unit_square[..., 2] > in_unit_square[..., 0]) & (in_unit_square[..., 3] > in_unit_square[..., 1])
-        return in_unit_square * sizes[:, None, _as_corner([0, 1])], scores * has_area, classes
-
-
-def _as_corner(height_and_width: Sequence[int]) -> list[int]:
-    height, width = height_and_width
-    return [width, height, width, height]
+        scores = scores * (has_area & (scores > limits.score_threshold))
+        return pad_rows(in_unit_square * corners, limit), pad_rows(scores, limit), pad_rows(classes, limit)

@@ -33,7 +33,7 @@ class Predictor(nn.Module):
 
 
 def use_backend(model: nn.Module, backend: str) -> None:
-    """Choose how every deformable convolution in `model` runs on a GPU."""
+    """Choose how every deformable convolution in `model` runs."""
     for module in model.modules():
         if isinstance(module, Predictor):
             module.backend = backend

@@ -64,7 +64,7 @@ def sum_top_down(levels: list[Tensor]) -> list[Tensor]:
     """FPN's path, without weights: add to each level the upsampled sum of those above it."""
     summed = levels[-1:]
     for level in reversed(levels[:-1]):
-        summed.insert(0, level + F.interpolate(summed[0], [int(side) for side in level.shape[2:]]))
+        summed.insert(0, level + F.interpolate(summed[0], level.shape[2:]))
     return summed
 
 

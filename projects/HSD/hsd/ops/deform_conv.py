@@ -1,6 +1,7 @@
 """A 3x3 deformable convolution with one set of sampling offsets for each of a cell's N anchors.
 
-It is linear, so sampling and weighting commute, and the three forms here give the same numbers. They all take:
+It is linear, so sampling and weighting commute, and the two forms here and Detectron2's kernel give
+the same numbers. They all take:
 
     features: (B, C, H, W).
     offsets: (B, N * 18, H, W), by anchor, then tap row by row, then (dy, dx); in cells, from the regular taps.
@@ -12,19 +13,23 @@ and return (B, N * O, H, W). Samples are bilinear, and zero outside the map.
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Callable
 from functools import cache
-from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..hardware import true_float32
+from . import detectron2_kernel
 from .sampling import bilinear_corners, sum_samples
 
+logger = logging.getLogger(__name__)
+
 TAPS = 9
-BACKENDS = ("auto", "weight_first")
+BACKENDS = ("auto", "weight_first", "detectron2")
 
 # Sampling all C channels at chosen cells beats weighting first only for many outputs at few cells.
 SPARSE_MIN_OUTPUTS = 16
@@ -38,15 +43,13 @@ def deform_conv(
 
     Args:
         wanted: (B, H, W), the cells whose outputs will be read. The others may come back as zeros.
-        backend: "auto" uses Detectron2's kernel on CUDA, where it is installed.
+        backend: "detectron2" for its CUDA kernel, and "weight_first" for plain PyTorch.
     """
-    if features.is_cuda and backend == "auto" and has_cuda_kernel():
-        from detectron2.layers.deform_conv import modulated_deform_conv
-
-        return modulated_deform_conv(*modulated_arguments(features, offsets, weight).values())
+    if backend == "detectron2" and (not features.is_cuda or kernel_is_sound(features.device)):
+        return detectron2_kernel.modulated_deform_conv(features, offsets, weight)
     outputs = weight.shape[0] // _num_anchors(offsets)
     # Counting cells would stall a GPU, and an exported graph cannot branch on the count.
-    may_skip = outputs >= SPARSE_MIN_OUTPUTS and features.is_cpu and not torch.onnx.is_in_onnx_export()
+    may_skip = outputs >= SPARSE_MIN_OUTPUTS and features.is_cpu and not torch.compiler.is_exporting()
     if wanted is not None and may_skip and wanted.sum() <= SPARSE_MAX_SHARE * wanted.numel():
         return sample_first(features, offsets, weight, wanted)
     return weight_first(features, offsets, weight)
@@ -54,8 +57,8 @@ def deform_conv(
 
 def weight_first(features: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
     """Make each tap's share of each output with a 1x1 convolution, sample those, and sum the taps."""
-    channels, groups = int(features.shape[1]), _num_groups(features, offsets, weight)
-    by_tap = weight.reshape(groups, int(weight.shape[0]) // groups, -1, channels, TAPS).permute(0, 2, 4, 1, 3)
+    channels, groups = features.shape[1], _num_groups(features, offsets, weight)
+    by_tap = weight.reshape(groups, weight.shape[0] // groups, -1, channels, TAPS).permute(0, 2, 4, 1, 3)
     shares = F.conv2d(features, by_tap.reshape(-1, channels, 1, 1))
     return sum_samples(shares, sample_positions(offsets), groups)
 
@@ -79,30 +82,27 @@ def sample_first(features: Tensor, offsets: Tensor, weight: Tensor, wanted: Tens
     return result.permute(0, 3, 1, 2)
 
 
-def modulated_arguments(features: Tensor, offsets: Tensor, weight: Tensor) -> dict[str, Any]:
-    """The arguments, in order, of the function behind Detectron2's `ModulatedDeformConv`, which needs them dense."""
-    anchors = _num_anchors(offsets)
-    return {
-        "input": features.repeat(1, anchors, 1, 1).contiguous(),
-        "offset": offsets.contiguous(),
-        "mask": offsets.new_ones(offsets.shape[0], anchors * TAPS, *offsets.shape[2:]),
-        "weight": weight.contiguous(),
-        "bias": None,
-        "stride": 1,
-        "padding": 1,
-        "dilation": 1,
-        "groups": _num_groups(features, offsets, weight),
-        "deformable_groups": anchors,
-    }
-
-
 @cache
-def has_cuda_kernel() -> bool:
-    if find_spec("detectron2") is None:
-        return False
-    from detectron2 import _C
+def kernel_is_sound(device: torch.device) -> bool:
+    """Whether Detectron2's kernel gives PyTorch's numbers here. If built for other GPUs, it only prints a line."""
+    with torch.inference_mode(False), torch.enable_grad(), true_float32():
+        generator = torch.Generator().manual_seed(0)
+        shapes = (2, 4, 5, 7), (2, 3 * 2 * TAPS, 5, 7), (6, 4, 3, 3)
+        inputs = [torch.randn(shape, generator=generator).to(device).requires_grad_() for shape in shapes]
 
-    return bool(_C.has_cuda())
+        def outputs_and_gradients(form: Callable[..., Tensor]) -> Tensor:
+            outputs = form(*inputs)
+            return torch.cat([x.flatten() for x in (outputs, *torch.autograd.grad(outputs.sin().sum(), inputs))])
+
+        try:
+            theirs = outputs_and_gradients(detectron2_kernel.modulated_deform_conv)
+            if torch.allclose(theirs, outputs_and_gradients(weight_first), atol=1e-3, rtol=1e-3):
+                return True
+            fault = "gives wrong numbers"
+        except (ImportError, RuntimeError) as error:
+            fault = f"fails ({error})"
+    logger.warning("On %s, Detectron2's deformable convolution %s, so the PyTorch form is used.", device, fault)
+    return False
 
 
 def sample_positions(offsets: Tensor) -> Tensor:
@@ -125,12 +125,14 @@ def cap_at_border(offsets: Tensor) -> Tensor:
 
 
 def _by_tap(offsets: Tensor) -> Tensor:
-    return offsets.reshape(-1, _num_anchors(offsets) * TAPS, 2, int(offsets.shape[2]), int(offsets.shape[3]))
+    return offsets.reshape(-1, _num_anchors(offsets) * TAPS, 2, offsets.shape[2], offsets.shape[3])
 
 
 def _regular_positions(offsets: Tensor) -> Tensor:
     """(N * 9, 2, H, W): where an ordinary 3x3 convolution samples."""
-    return _regular_grid(_num_anchors(offsets), int(offsets.shape[2]), int(offsets.shape[3]), offsets.device)
+    # An export works on tensors without values, which must not stay in the cache.
+    grid = _regular_grid.__wrapped__ if torch.compiler.is_exporting() else _regular_grid
+    return grid(_num_anchors(offsets), offsets.shape[2], offsets.shape[3], offsets.device)
 
 
 @cache
@@ -143,8 +145,8 @@ def _regular_grid(anchors: int, height: int, width: int, device: torch.device) -
 
 
 def _num_anchors(offsets: Tensor) -> int:
-    return int(offsets.shape[1]) // (2 * TAPS)
+    return offsets.shape[1] // (2 * TAPS)
 
 
 def _num_groups(features: Tensor, offsets: Tensor, weight: Tensor) -> int:
-    return _num_anchors(offsets) * int(features.shape[1]) // int(weight.shape[1])
+    return _num_anchors(offsets) * features.shape[1] // weight.shape[1]

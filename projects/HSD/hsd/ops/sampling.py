@@ -35,14 +35,14 @@ def sum_samples(maps: Tensor, positions: Tensor, groups: int) -> Tensor:
     Returns:
         (B, groups * O, H, W).
     """
-    if maps.is_cpu and not torch.onnx.is_in_onnx_export():
+    if maps.is_cpu and not torch.compiler.is_exporting():
         return _SumSamplesOnCpu.apply(maps, positions, groups)
     return _sum_samples(maps, positions, groups)
 
 
 def _sum_samples(maps: Tensor, positions: Tensor, groups: int) -> Tensor:
-    taps, _, height, width = map(int, positions.shape[1:])
-    outputs = int(maps.shape[1]) // taps
+    taps, _, height, width = positions.shape[1:]
+    outputs = maps.shape[1] // taps
     y, x = positions.split(1, dim=2)
     grid = torch.cat([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], dim=2).permute(
         0, 1, 3, 4, 2

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import batched_nms
 
 # How many candidates a detection the first round of NMS looks at, and how that grows if they run out.
@@ -11,7 +14,7 @@ CANDIDATES_PER_DETECTION = 4
 
 
 def select_detections(
-    boxes: Tensor, scores: Tensor, score_threshold: float, nms_threshold: float, limit: int
+    boxes: Tensor, scores: Tensor, score_threshold: float, nms_threshold: float, limit: int, multiple: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Threshold, NMS per class, and the best `limit` of each image.
 
@@ -20,19 +23,25 @@ def select_detections(
         scores: (B, A, K).
 
     Returns:
-        boxes (B, D, 4), scores (B, D) and classes (B, D), best first and padded with zeros; D is `limit`.
+        boxes (B, D, 4), scores (B, D) and classes (B, D), best first and padded with zeros. D is the least multiple
+        of `multiple` that holds them.
     """
-    best_boxes = boxes.new_zeros(len(boxes), limit, 4)
-    best_scores = scores.new_zeros(len(boxes), limit)
-    best_classes = torch.zeros_like(best_scores, dtype=torch.int64)
-    for image, (image_boxes, image_scores) in enumerate(zip(boxes, scores, strict=True)):
+    found = []
+    for image_boxes, image_scores in zip(boxes, scores, strict=True):
         anchors, classes = (image_scores > score_threshold).nonzero(as_tuple=True)
         candidates = image_scores[anchors, classes]
         kept = _best_survivors(image_boxes, anchors, classes, candidates, nms_threshold, limit)
-        best_boxes[image, : len(kept)] = image_boxes[anchors[kept]]
-        best_scores[image, : len(kept)] = candidates[kept]
-        best_classes[image, : len(kept)] = classes[kept]
-    return best_boxes, best_scores, best_classes
+        found.append((image_boxes[anchors[kept]], candidates[kept], classes[kept]))
+    length = multiple * math.ceil(max(1, *(len(kept) for kept, _, _ in found)) / multiple)
+    boxes, scores, classes = (
+        pad_rows(pad_sequence(list(values), batch_first=True), length) for values in zip(*found, strict=True)
+    )
+    return boxes, scores, classes
+
+
+def pad_rows(values: Tensor, length: int) -> Tensor:
+    """(B, D, ...) to (B, length, ...), with zeros after the last row, or without the rows that are too many."""
+    return torch.cat([values, values.new_zeros(values.shape[0], length, *values.shape[2:])], dim=1).narrow(1, 0, length)
 
 
 def _best_survivors(

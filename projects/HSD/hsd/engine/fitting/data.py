@@ -8,13 +8,17 @@ import secrets
 from detectron2.utils import comm
 
 from ...data import Dataset, Record
-from ...data.measures import relative_box_sizes, view_sizes
+from ...data.measures import resized_box_sizes
 from ...errors import UserError
 from ..settings import Settings
+from ..specs import build_resizing
 from .geometry import fit_anchors, fit_input_size
 from .schedule import fit_batch, fit_length
 
 logger = logging.getLogger(__name__)
+
+# The papers' 200 detections suit their benchmarks. A user's pictures may hold far more objects than were labelled.
+OWN_DATA_DETECTIONS = 3000
 
 
 def fit_to_data(settings: Settings, dataset: Dataset, keep_geometry: bool) -> None:
@@ -22,11 +26,9 @@ def fit_to_data(settings: Settings, dataset: Dataset, keep_geometry: bool) -> No
     records = dataset.splits["train"]
     fit_classes(settings, dataset.class_names)
     if settings["MODEL.HSD.FIT_TO_DATA"] and not keep_geometry:
-        views = view_sizes(records, settings["INPUT.TILE"])[:, ::-1]
-        sides = relative_box_sizes(records, settings["INPUT.TILE"])[:, ::-1]
-        fit_input_size(settings, views, sides)
-        fit_anchors(settings, sides * settings["INPUT.SIZE"])
-    _fit_detection_limit(settings, records + dataset.splits["val"])
+        fit_input_size(settings, records)
+        fit_anchors(settings, resized_box_sizes(records, build_resizing(settings.cfg), settings["INPUT.TILE"])[:, ::-1])
+    _fit_detection_limit(settings, records)
     fit_batch(settings, len(records))
     fit_length(settings, len(records))
     if settings["SEED"] < 0:
@@ -43,7 +45,8 @@ def fit_classes(settings: Settings, names: list[str]) -> None:
 
 
 def _fit_detection_limit(settings: Settings, records: list[Record]) -> None:
-    densest, key = max(len(record.boxes) for record in records), "TEST.DETECTIONS_PER_IMAGE"
     # With tiles, the limit applies to each of them.
-    if not settings["INPUT.TILE"] and 2 * densest > settings[key] and settings.choose(key, 2 * densest):
-        logger.info("Up to %d detections an image, since one has %d objects.", 2 * densest, densest)
+    densest = 0 if settings["INPUT.TILE"] else max(len(record.boxes) for record in records)
+    limit = max(2 * densest, OWN_DATA_DETECTIONS if settings["DATASETS.FOLDER"] else 0)
+    if limit > settings["TEST.DETECTIONS_PER_IMAGE"] and settings.choose("TEST.DETECTIONS_PER_IMAGE", limit):
+        logger.info("Up to %d detections an image.", limit)

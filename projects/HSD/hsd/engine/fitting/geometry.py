@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import logging
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from ...data import Record
+from ...data.measures import input_shape, resized_box_sizes, view_sizes
+from ...resizing import Resizing
 from ..anchors import HSDAnchorGenerator
 from ..settings import Settings
 
@@ -18,19 +22,18 @@ SMALL_OBJECT = 28
 MIN_SCALE, MAX_SCALE = 0.7, 1.8
 # Enlarging pictures adds no detail, but up to a point it gives small objects the cells that they need.
 MAX_ENLARGEMENT = 1.5
-INPUT_MULTIPLE = 32
 MIN_BOXES_PER_LEVEL = 20
 
 
-def fit_input_size(settings: Settings, views: np.ndarray, sides: np.ndarray) -> None:
-    """From the pictures' (P, 2) heights and widths, and the objects' (G, 2) as shares of them."""
-    side = math.sqrt(math.prod(settings["INPUT.SIZE"]))
-    small = float(np.quantile(np.sqrt(sides.prod(axis=1)), 0.25)) * side
+def fit_input_size(settings: Settings, records: Sequence[Record]) -> None:
+    tile = settings["INPUT.TILE"]
+    views, side = view_sizes(records, tile), math.sqrt(math.prod(settings["INPUT.SIZE"]))
+    sides = resized_box_sizes(records, Resizing([1, 1]), tile) * side
+    small = float(np.quantile(np.sqrt(sides.prod(axis=1)), 0.25))
     scale = float(np.clip(SMALL_OBJECT / small, 1, MAX_SCALE))
     native = float(np.median(np.sqrt(views.prod(axis=1))))
     side = min(side * scale, max(native * (MAX_ENLARGEMENT if scale > 1 else 1), side * MIN_SCALE))
-    aspect = float(np.median(views[:, 1] / views[:, 0]).clip(1 / 4, 4))
-    size = [max(round(side * aspect**power / INPUT_MULTIPLE), 2) * INPUT_MULTIPLE for power in (-0.5, 0.5)]
+    size = input_shape(views, side)
     if settings.choose("INPUT.SIZE", size):
         logger.info("Input %d high and %d wide, from the pictures' shape and the objects' sizes.", *size)
 

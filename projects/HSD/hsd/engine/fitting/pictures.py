@@ -29,7 +29,8 @@ ORIENTATION_SAMPLES, UPRIGHT_ABOVE = 64, 0.05
 def fit_to_pictures(settings: Settings, model: HSDDetector, records: list[Record]) -> None:
     if not settings["MODEL.HSD.FIT_TO_DATA"]:
         return
-    unchanged = dataclasses.replace(build_augmentation(settings.cfg), recipe="none", mosaic_after=-1)
+    # Stretched, since padding would count as a part of the pictures.
+    unchanged = dataclasses.replace(build_augmentation(settings.cfg), recipe="none", mosaic_after=-1, keep_aspect=False)
     samples = TrainingSamples(records, unchanged, seed=0, cache_bytes=0)
     is_familiar = _fit_backbone(settings, model, map(samples.draw, range(FAMILIARITY_SAMPLES)))
     # Everyday photos are framed in any way, and have a way up even where their objects are too varied to show it.

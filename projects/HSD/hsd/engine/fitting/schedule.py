@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 import math
-import os
 
 import torch
 from detectron2.utils import comm
 
+from ...cores import usable_cores
 from ...errors import UserError
 from ..settings import Settings
 from ..solver import MAX_WARMUP_SHARE
@@ -21,7 +21,7 @@ GPU_BYTES_PER_PIXEL = 5000
 
 
 def fit_to_machine(settings: Settings) -> None:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     # On a few cores, a worker only takes time from the network.
     workers = cores // 8 if settings["MODEL.DEVICE"] == "cpu" else cores // max(torch.cuda.device_count(), 1) - 1
     settings.choose("DATALOADER.NUM_WORKERS", min(max(workers, 0), 16))
@@ -38,7 +38,8 @@ def fit_batch(settings: Settings, images: int) -> None:
         if settings["MODEL.DEVICE"] == "cpu":
             room = CPU_BATCH
         else:
-            memory = min(comm.all_gather(torch.cuda.get_device_properties().total_memory))
+            # What is free, since a desktop or another job may hold the rest.
+            memory = min(comm.all_gather(torch.cuda.mem_get_info(torch.device(settings["MODEL.DEVICE"]))[0]))
             room = memory // (GPU_BYTES_PER_PIXEL * math.prod(settings["INPUT.SIZE"]))
         share = max(min(room, solver.IMS_PER_BATCH // processes, images // processes), 1)
         settings.choose("SOLVER.IMS_PER_BATCH", share * processes)
