@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 from tabulate import tabulate
 
-from hsd.data.scenes import draw_scene
+from hsd.data.pictures.scenes import draw_scene
 from hsd.engine.meta_arch import build_network
 from hsd.engine.settings import load_settings
+from hsd.inference.runtimes.pytorch import TorchRunner
 from hsd.inference.timing import time_side_by_side
-from hsd.inference.torch_runner import TorchRunner
 
 
 def network_of(name):

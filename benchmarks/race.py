@@ -24,7 +24,7 @@ from tabulate import tabulate
 
 import hsd
 from hsd.data import load_dataset
-from hsd.data.scenes import write_scenes
+from hsd.data.pictures.scenes import write_scenes
 from hsd.engine.settings import load_settings
 from hsd.engine.training import set_up_run
 from hsd.evaluation import evaluate

@@ -7,7 +7,7 @@ from pathlib import Path
 import hsd
 from hsd.cli import main as hsd_command
 from hsd.data import load_split
-from hsd.data.scenes import write_scenes
+from hsd.data.pictures.scenes import write_scenes
 from hsd.evaluation import evaluate
 
 

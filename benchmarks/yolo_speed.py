@@ -17,7 +17,7 @@ from tabulate import tabulate
 
 import hsd
 from hsd.data import read_image
-from hsd.inference.onnx_runners import installed_runtimes, openvino_core
+from hsd.inference.runtimes.exported import installed_runtimes, openvino_core
 from hsd.inference.timing import time_side_by_side
 from peers.yolo import export_yolo
 

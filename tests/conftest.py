@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hsd.cli import main
-from hsd.data.scenes import write_scenes
+from hsd.data.pictures.scenes import write_scenes
 from tiny import train_words
 
 # Real data and reference outputs are not part of the repository.

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import torch
 
-from hsd.data.scenes import draw_scene
+from hsd.data.pictures.scenes import draw_scene
 
 OUTLINES = sorted(Path(__file__).parent.glob("outlines/format-*.json"))
 

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from hsd.data import read_image
-from hsd.data.drawing import class_colour, draw_boxes
-from hsd.data.images import probe_image
+from hsd.data.pictures.drawing import class_colour, draw_boxes
+from hsd.data.pictures.images import probe_image
 from hsd.errors import UserError
 
 

@@ -5,7 +5,7 @@ import pytest
 from pycocotools.coco import COCO
 
 from hsd.data import load_dataset, load_split
-from hsd.data.standard import COCO_CLASS_NAMES
+from hsd.data.formats.standard import COCO_CLASS_NAMES
 from hsd.errors import UserError
 
 

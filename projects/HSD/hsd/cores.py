@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,6 +28,18 @@ def limit_opencv_threads() -> None:
     import cv2
 
     cv2.setNumThreads(min(cv2.getNumThreads(), usable_cores()))
+
+
+def read_ahead[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], depth: int) -> Iterator[Result]:
+    """`map` on threads that stay at most `depth` items ahead of the caller."""
+    with ThreadPoolExecutor(min(depth, usable_cores())) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > depth:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def _quotas() -> Iterator[float]:

@@ -27,12 +27,12 @@ def run(args: argparse.Namespace) -> None:
     from tabulate import tabulate
 
     from ..data import read_image
-    from ..data.scenes import draw_scene
+    from ..data.pictures.scenes import draw_scene
     from ..hardware import choose_device
     from ..inference import load
-    from ..inference.onnx_runners import installed_runtimes
+    from ..inference.runtimes.exported import installed_runtimes
+    from ..inference.runtimes.pytorch import TorchRunner
     from ..inference.timing import time_parts, time_side_by_side
-    from ..inference.torch_runner import TorchRunner
 
     image = read_image(args.image) if args.image else draw_scene(np.random.default_rng(0), (480, 640), 8, (28, 96))[0]
     on_gpu = choose_device().type == "cuda"

@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
     from ..inference import Detector
     from ..inference.cascade import draw_cascade, trace_cascade, without_voting
     from ..inference.model_file import read_model_file
-    from ..inference.torch_runner import TorchRunner
+    from ..inference.runtimes.pytorch import TorchRunner
 
     image, model = read_image(args.image), read_model_file(args.model)
     network = without_voting(model).build_network()

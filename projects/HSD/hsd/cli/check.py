@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _to_json(dataset: Dataset) -> dict[str, Any]:
-    from ..data.problems import group_problems
+    from ..data.checks.problems import group_problems
 
     return {
         "classes": dataset.class_names,
@@ -131,7 +131,7 @@ def _sheet_path(output: Path | None, data: Path, dataset: Dataset) -> Path:
 def _save_sheet(dataset: Dataset, path: Path) -> None:
     import cv2
 
-    from ..data.contact_sheet import contact_sheet
+    from ..data.pictures.contact_sheet import contact_sheet
 
     encoded = cv2.imencode(path.suffix, contact_sheet(dataset))[1]
     with write_whole(path) as stream:

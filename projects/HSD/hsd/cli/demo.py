@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..data.scenes import write_scenes
+    from ..data.pictures.scenes import write_scenes
     from ..files import FreeNames
 
     folder = FreeNames(args.output).take("demo")

@@ -54,8 +54,8 @@ def run(args: argparse.Namespace) -> None:
         _require_outside_data(output, Path(args.data))
 
     if args.model:
-        from ..data.training_pictures import leave_out_learnt
-        from ..data.tree import split_named
+        from ..data.checks.training_pictures import leave_out_learnt
+        from ..data.layout.tree import split_named
         from ..inference import load
 
         detector = load(args.model, precision=args.precision)

@@ -42,9 +42,9 @@ def run(args: argparse.Namespace) -> int:
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     from tqdm import tqdm
 
+    from ..data.pictures.sources import find_sources, is_video, read_frames
     from ..files import FreeNames
     from ..inference import load
-    from ..inference.sources import find_sources, is_video, read_frames
     from ..inference.writers import JsonLinesWriter
 
     complaints: list[str] = []
@@ -81,6 +81,9 @@ def _formats(text: str) -> list[str]:
 
 
 def _open(kind: str, folder: Path, class_names: Sequence[str]) -> Writer:
+    from ..data.formats.coco import CocoWriter
+    from ..data.formats.voc import VocWriter
+    from ..data.formats.yolo.files import YoloWriter
     from ..files import FreeNames
     from ..inference.writers import CsvWriter, DrawnWriter, JsonLinesWriter
 
@@ -89,6 +92,4 @@ def _open(kind: str, folder: Path, class_names: Sequence[str]) -> Writer:
     if kind in ("jsonl", "csv"):
         path = FreeNames(folder).take("detections", f".{kind}")
         return (CsvWriter if kind == "csv" else JsonLinesWriter)(path)
-    from ..inference.label_writers import LABEL_WRITERS
-
-    return LABEL_WRITERS[kind](FreeNames(folder).take(kind), class_names)
+    return {"coco": CocoWriter, "voc": VocWriter, "yolo": YoloWriter}[kind](FreeNames(folder).take(kind), class_names)

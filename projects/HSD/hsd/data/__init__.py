@@ -1,8 +1,8 @@
 """Labelled images: one reader a format, one record type, and the checks that every data set passes."""
 
-from .images import IMAGE_SUFFIXES, read_image
+from .checks.problems import small_box_problems, summarize_problems
 from .loading import load_dataset, load_named, load_split
-from .problems import small_box_problems, summarize_problems
+from .pictures.images import IMAGE_SUFFIXES, read_image
 from .records import Dataset, Problem, Record
 
 __all__ = [

@@ -12,14 +12,14 @@ from typing import cast
 import numpy as np
 
 from ..errors import UserError
-from .discovery import discover
+from .checks.problems import class_problems, summarize_problems
+from .checks.repairs import inspect_images, repair_boxes
+from .checks.splitting import carve_validation, duplicate_problems
+from .formats.discovery import discover
+from .formats.standard import Catalog, named_reader
 from .labels import Entry, Labels, Reader
-from .problems import class_problems, summarize_problems
+from .layout.tree import UNSPLIT, split_named
 from .records import Dataset, Problem
-from .repairs import inspect_images, repair_boxes
-from .splitting import carve_validation, duplicate_problems
-from .standard import Catalog, named_reader
-from .tree import UNSPLIT, split_named
 
 logger = logging.getLogger(__name__)
 

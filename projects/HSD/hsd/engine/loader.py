@@ -19,8 +19,8 @@ from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
 from ..data import Record
+from ..data.augmentation.samples import TrainingSamples
 from ..data.records import Sample
-from ..data.samples import TrainingSamples
 from .signals import STOP_SIGNALS
 from .solver import progress
 from .specs import build_augmentation

@@ -15,9 +15,9 @@ from torch import Tensor, nn
 from ..detections import Detections
 from ..errors import UserError
 from ..inference import Detector
-from ..inference.checkpoint import read_checkpoint
 from ..inference.model_file import refuse_unusable
-from ..inference.torch_runner import TorchRunner
+from ..inference.model_file.archive import read_checkpoint
+from ..inference.runtimes.pytorch import TorchRunner
 from ..modeling import Criterion, Network, Targets, detection_losses
 from ..modeling.backbones import build_backbone
 from ..modeling.freezing import freeze_early_layers

@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from ..data.standard import COCO_CLASS_NAMES
+from ..data.formats.standard import COCO_CLASS_NAMES
 from ..errors import UserError
-from ..inference.checkpoint import read_checkpoint
 from ..inference.model_file import ModelFile, authors_weights
+from ..inference.model_file.archive import read_checkpoint
 from .meta_arch import build_network
 from .settings import load_settings
 from .stored_models import package

@@ -10,7 +10,7 @@ from typing import Any
 from detectron2.config import CfgNode
 
 from .. import PRECISIONS
-from ..data.augmentation import FLIP_AXES, RECIPES, Augmentation
+from ..data.augmentation.recipes import FLIP_AXES, RECIPES, Augmentation
 from ..errors import UserError
 from ..modeling import Architecture, Criterion, EnhanceSpec, SelectionSpec, StageSpec, TopDownSpec, TrunkSpec
 from ..modeling.aligned_loss import aligned_terms

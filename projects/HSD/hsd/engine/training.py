@@ -14,7 +14,7 @@ from detectron2.modeling import build_model
 from detectron2.utils import comm
 
 from ..data import Dataset, small_box_problems, summarize_problems
-from ..data.training_pictures import leave_out_learnt, remember_pictures
+from ..data.checks.training_pictures import leave_out_learnt, remember_pictures
 from ..errors import UserError
 from ..evaluation import evaluate, require_shared_classes, write_report, write_server_results
 from ..hardware import prepare_process

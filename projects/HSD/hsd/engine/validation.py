@@ -12,7 +12,7 @@ from ..data import Record
 from ..detections import Detections
 from ..inference import Detector
 from ..inference.detector import scored_detections
-from ..inference.torch_runner import TorchRunner
+from ..inference.runtimes.pytorch import TorchRunner
 from ..modeling import Network
 
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from ..data.layout.text import class_name, read_text
 from ..data.records import Dataset, Record
-from ..data.text import class_name, read_text
 from ..detections import Detections
 from ..errors import UserError
 from .alignment import list_some, require_shared_classes

@@ -24,7 +24,7 @@ def load(path: str | Path, precision: str = "auto", *, device: str = "auto", run
     if precision not in PRECISIONS:
         raise UserError(f'The precision is "auto", "float32" or "half", not "{precision}".')
     if Path(path).suffix.lower() == ".onnx":
-        from .onnx_runners import open_exported
+        from .runtimes.exported import open_exported
 
         exported = open_exported(Path(path), precision, runtime)
         metadata = exported.metadata
@@ -33,7 +33,7 @@ def load(path: str | Path, precision: str = "auto", *, device: str = "auto", run
 
     from ..hardware import choose_device
     from .model_file import read_model_file
-    from .torch_runner import TorchRunner
+    from .runtimes.pytorch import TorchRunner
 
     model = read_model_file(Path(path))
     runner = TorchRunner(model.build_network().to(choose_device(device)), precision, runtime == "cuda-graph")

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import torch
 
-from ..data.drawing import class_colour, text_tag
+from ..data.pictures.drawing import class_colour, text_tag
 from ..modeling import Network
 from ..ops.deform_conv import TAPS, sample_positions
 from .model_file import ModelFile

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import logging
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import batched, islice
 from typing import Protocol, overload
 
 import numpy as np
 from tqdm import tqdm
 
-from ..cores import usable_cores
+from ..cores import read_ahead
 from ..data import Record, read_image
 from ..detections import DEFAULT_THRESHOLD, Detections
 from ..errors import UserError
@@ -161,18 +159,6 @@ class Detector:
 
 def scored_detections(records: Sequence[Record]) -> int:
     return max([SCORED_DETECTIONS, *(2 * len(record.boxes) for record in records)])
-
-
-def read_ahead[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], depth: int) -> Iterator[Result]:
-    """`map` on threads that stay at most `depth` items ahead of the caller."""
-    with ThreadPoolExecutor(min(depth, usable_cores())) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > depth:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def _read_record(record: Record) -> np.ndarray | None:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from .torch_runner import TorchRunner
+from .runtimes.pytorch import TorchRunner
 
 PAUSE_SECONDS = 0.2
 

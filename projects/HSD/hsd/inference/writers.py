@@ -6,22 +6,22 @@ import csv
 import io
 import json
 from pathlib import Path
+from typing import Protocol
 
 import cv2
 import numpy as np
 
-from ..data.drawing import draw_boxes
+from ..data.pictures.drawing import draw_boxes
+from ..data.pictures.sources import Frame, Source
 from ..detections import Detections
 from ..errors import UserError
 from ..files import FreeNames, TextFile, write_result
-from .sources import Frame, Source
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-class Writer:
-    def write(self, frame: Frame, found: Detections) -> None:
-        raise NotImplementedError
+class Writer(Protocol):
+    def write(self, frame: Frame, found: Detections) -> None: ...
 
     def close(self) -> None:
         """Finish the output."""
@@ -32,7 +32,7 @@ def draw_detections(image: np.ndarray, found: Detections) -> np.ndarray:
     return draw_boxes(image, found.boxes, labels, found.classes)
 
 
-class DrawnWriter(Writer):
+class DrawnWriter:
     """A JPEG for each picture and an MP4 for each video."""
 
     def __init__(self, folder: Path) -> None:
@@ -69,7 +69,7 @@ class DrawnWriter(Writer):
             raise UserError(f"{self.video_path} could not be written whole. Free some space or choose another place.")
 
 
-class JsonLinesWriter(Writer):
+class JsonLinesWriter:
     """Into a file, or else to standard output."""
 
     def __init__(self, path: Path | None = None) -> None:
@@ -88,7 +88,7 @@ class JsonLinesWriter(Writer):
             self.file.close()
 
 
-class CsvWriter(Writer):
+class CsvWriter:
     def __init__(self, path: Path) -> None:
         self.file = TextFile(path)
         # Excel needs the byte-order mark to read the file as UTF-8.

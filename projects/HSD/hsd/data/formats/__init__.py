@@ -1,1 +1,1 @@
-"""One reader a format. Each finds its readings of a folder and gives labels as written: no checks, no repairs."""
+"""A module for each format, with its reader and any writer. Readers give labels as written: no checks, no repairs."""

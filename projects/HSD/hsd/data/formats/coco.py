@@ -6,20 +6,27 @@ import json
 import math
 import os
 import re
+import shutil
+import tempfile
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ...detections import Detections
 from ...errors import UserError
-from ..folders import group_alike
+from ...files import write_whole, writing
 from ..labels import Entry, Labels, Reader, Reading, declared_side, polygon_bounds
-from ..locating import locate_images
+from ..layout.folders import group_alike
+from ..layout.locating import locate_images
+from ..layout.text import class_name, read_bytes
+from ..layout.tree import Tree, split_named
 from ..measures import box_areas
 from ..records import Problem
-from ..text import class_name, read_bytes
-from ..tree import Tree, split_named
+from .writer import LabelWriter
 
 Json = dict[str, Any]
 
@@ -200,3 +207,41 @@ def _convert(document: Json, path: str) -> Labels:
         name = str(image["file_name"]).strip()
         labels.entries.append(Entry(name, None, width, height, boxes, classes, crowd, difficult, areas, key, path))
     return labels
+
+
+class CocoWriter(LabelWriter):
+    """The two lists grow on disk, not in memory."""
+
+    def __init__(self, folder: Path, class_names: Sequence[str]) -> None:
+        super().__init__(folder, class_names)
+        self.path = folder / "annotations.json"
+        self.sections = {name: tempfile.TemporaryFile(dir=folder) for name in ("images", "annotations")}  # noqa: SIM115
+        self.counts = dict.fromkeys(self.sections, 0)
+
+    def write_labels(self, image: Path, width: int, height: int, found: Detections) -> None:
+        image_id = self._append("images", file_name=image.name, width=width, height=height)
+        for index, (x1, y1, x2, y2) in zip(found.classes.tolist(), found.boxes.tolist(), strict=True):
+            box = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
+            area = round(box[2] * box[3], 2)
+            self._append("annotations", image_id=image_id, category_id=index + 1, bbox=box, area=area, iscrowd=0)
+
+    def _append(self, section: str, **fields: object) -> int:
+        separator = ",\n" if self.counts[section] else ""
+        self.counts[section] += 1
+        with writing(self.path):
+            self.sections[section].write((separator + json.dumps({"id": self.counts[section], **fields})).encode())
+        return self.counts[section]
+
+    def close(self) -> None:
+        categories = [{"id": index, "name": name} for index, name in enumerate(self.class_names, start=1)]
+        with write_whole(self.path) as stream:
+            stream.write(
+                f'{{"info": {{"description": "model-labelled"}}, "categories": {json.dumps(categories)}'.encode()
+            )
+            for name, section in self.sections.items():
+                stream.write(f',\n"{name}": [\n'.encode())
+                with section:
+                    section.seek(0)
+                    shutil.copyfileobj(section, stream)
+                stream.write(b"]")
+            stream.write(b"}\n")

@@ -6,17 +6,21 @@ import math
 import os
 import re
 from functools import partial
-from xml.etree.ElementTree import Element, ParseError
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError, SubElement, indent, tostring
 
 from defusedxml import DefusedXmlException, ElementTree
 
+from ...detections import Detections
 from ...errors import UserError
-from ..folders import folder_readings, left_out_unlabelled, unlabelled_images
+from ...files import write_result
 from ..labels import Entry, Labels, Reader, Reading, declared_side, make_entry
-from ..locating import locate_images
+from ..layout.folders import folder_readings, left_out_unlabelled, unlabelled_images
+from ..layout.locating import locate_images
+from ..layout.text import class_name, read_bytes, read_lines
+from ..layout.tree import UNSPLIT, Tree, fold, split_named, stem_key
 from ..records import Problem
-from ..text import class_name, read_bytes, read_lines
-from ..tree import UNSPLIT, Tree, fold, split_named, stem_key
+from .writer import LabelWriter
 
 MAX_DEPTH = 32
 MAX_BYTES = 16 << 20
@@ -190,3 +194,22 @@ def _number(box: Element, tag: str, path: str) -> float:
         return float(text or "nan")
     except ValueError as error:
         raise UserError(f"{path} has <{tag}>{text[:40]}</{tag}>. Write a number, such as 12 or 12.5.") from error
+
+
+class VocWriter(LabelWriter):
+    def write_labels(self, image: Path, width: int, height: int, found: Detections) -> None:
+        root = Element("annotation")
+        _add_fields(root, filename=image.name)
+        _add_fields(SubElement(root, "size"), width=width, height=height, depth=3)
+        for name, (x1, y1, x2, y2) in zip(found.names, found.boxes.tolist(), strict=True):
+            item = SubElement(root, "object")
+            _add_fields(item, name=name, pose="Unspecified", truncated=0, difficult=0)
+            corners = {"xmin": x1, "ymin": y1, "xmax": x2, "ymax": y2}
+            _add_fields(SubElement(item, "bndbox"), **{tag: round(value, 2) for tag, value in corners.items()})
+        indent(root)
+        write_result(self._label_file("Annotations", image, ".xml"), tostring(root, "utf-8"))
+
+
+def _add_fields(parent: Element, **fields: object) -> None:
+    for tag, value in fields.items():
+        SubElement(parent, tag).text = str(value)

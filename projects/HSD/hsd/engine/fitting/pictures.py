@@ -11,9 +11,9 @@ import torch
 from detectron2.utils import comm
 
 from ...data import Record
-from ...data.orientation import orientation
+from ...data.augmentation.orientation import orientation
+from ...data.augmentation.samples import TrainingSamples
 from ...data.records import Sample
-from ...data.samples import TrainingSamples
 from ...modeling.familiarity import familiarity
 from ..meta_arch import HSDDetector
 from ..settings import Settings

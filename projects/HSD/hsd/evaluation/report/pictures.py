@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ...data.images import read_image
+from ...data.pictures.images import read_image
 from ...data.records import Record
 from ...errors import UserError
 from ..matching import Matches, Outcome

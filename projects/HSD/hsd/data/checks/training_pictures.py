@@ -1,0 +1,55 @@
+"""A model remembers which pictures it learnt from, so that it is never scored on them by accident.
+
+It keeps eight bytes a picture: a hash of the file's name and fingerprint, from which neither can be read back.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import logging
+import os
+from collections.abc import Iterable
+from itertools import batched
+
+from ...errors import UserError
+from ..records import Dataset, Record
+
+logger = logging.getLogger(__name__)
+
+MARK_BYTES = 8
+
+
+def remember_pictures(dataset: Dataset, earlier: str = "") -> str:
+    """The marks of a run's training pictures and of its starting model's, as text.
+
+    A picture that the user has put into validation too is left out, so that the run's own figure can be repeated.
+    """
+    marks = _decode(earlier) | _marks(dataset.splits["train"])
+    return base64.b64encode(b"".join(sorted(marks - _marks(dataset.splits["val"])))).decode()
+
+
+def leave_out_learnt(dataset: Dataset, remembered: str, origin: object) -> None:
+    """Take a model's training pictures out of the one split that `dataset` has."""
+    ((split, records),) = dataset.splits.items()
+    learnt = _decode(remembered)
+    unseen = [record for record in records if not _marks([record]) & learnt]
+    how = "To score those too, run `hsd eval` with --split all."
+    if not unseen:
+        raise UserError(f"The model was trained on every picture that would be scored in {origin}. {how}")
+    if len(unseen) < len(records):
+        count = len(records) - len(unseen)
+        logger.info(
+            "%d of the %d pictures are left out, since the model was trained on them. %s", count, len(records), how
+        )
+    dataset.splits[split] = unseen
+
+
+def _marks(records: Iterable[Record]) -> set[bytes]:
+    # Uncompressed pictures that end alike share a fingerprint, so it is not enough by itself.
+    names = (os.fsencode(f"{record.fingerprint} {os.path.basename(record.path)}") for record in records if record.path)
+    return {hashlib.blake2b(name, digest_size=MARK_BYTES).digest() for name in names}
+
+
+def _decode(text: str) -> set[bytes]:
+    return set(map(bytes, batched(base64.b64decode(text), MARK_BYTES)))

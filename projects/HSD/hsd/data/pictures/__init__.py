@@ -1,0 +1,1 @@
+"""Pictures and video: reading them, drawing on them, and generating them."""

@@ -1,0 +1,1 @@
+"""What runs a network behind a `Detector`: PyTorch for a model file, ONNX Runtime or OpenVINO for an export."""
