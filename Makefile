@@ -9,7 +9,7 @@ export PYTHONNOUSERSITE := 1
 # conda-forge ships PyTorch uncompiled, so without bytecode each command would take seconds longer to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick test-pip lint env
+.PHONY: generate demo test test-quick test-pip lint env
 
 demo: env
 	$(BIN)/hsd demo
@@ -28,6 +28,10 @@ lint: env
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# After changing a shipped config or the declaration of a setting.
+generate: env
+	$(BIN)/python scripts/generate.py
 
 env: $(ENV)/.complete
 

@@ -1,4 +1,4 @@
-"""The papers' ablation ladder on a small trunk: equal steps, several seeds, scored on each set's test split.
+"""The papers' ablation ladder on a small backbone: equal steps, several seeds, scored on each set's test split.
 
 python benchmarks/ladder.py --data BCCD CHESS --output DIR
 
@@ -35,8 +35,8 @@ COMMON = {
     "MODEL.HSD.NMS_THRESH_TEST": 0.45,
     "MODEL.HSD.VOTE_THRESH_TEST": 1,
     "SOLVER.BACKBONE_LR_FACTOR": 1,
-    "SOLVER.AVERAGE_WEIGHTS": 0.998,
     "INPUT.SIZE": [224, 320],
+    "INPUT.KEEP_ASPECT": False,
     "INPUT.ANTIALIAS": False,
     "TEST.EVAL_PERIOD": -1,
     "MODEL.HSD.FE.BEFORE_STAGE": 0,

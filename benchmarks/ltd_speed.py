@@ -9,14 +9,14 @@ import numpy as np
 from tabulate import tabulate
 
 from hsd.data.pictures.scenes import draw_scene
+from hsd.engine.config import load_config
 from hsd.engine.meta_arch import build_network
-from hsd.engine.settings import load_settings
 from hsd.inference.runtimes.pytorch import TorchRunner
 from hsd.inference.timing import time_side_by_side
 
 
 def network_of(name):
-    network = build_network(load_settings(name).cfg).requires_grad_(False)
+    network = build_network(load_config(name)).requires_grad_(False)
     for level in network.head.stages[-1]:
         level.classify.weight.mul_(0.01)
         level.classify.bias.view(-1, network.architecture.num_classes + 1)[:, 0] = 10

@@ -25,14 +25,14 @@ from tabulate import tabulate
 import hsd
 from hsd.data import load_dataset
 from hsd.data.pictures.scenes import write_scenes
-from hsd.engine.settings import load_settings
-from hsd.engine.training import set_up_run
+from hsd.engine.config import load_config
+from hsd.engine.planning import plan_training
 from hsd.evaluation import evaluate
 from peers.torchvision_models import run_fcos, run_ssdlite
 from peers.yolo import run_yolo, write_yolo_data
 
 PEERS = {"SSDLite": run_ssdlite, "FCOS": run_fcos, "YOLO26n": run_yolo}
-FAMILY = ["HSD-N", "HSD-S", "HSD-M"]
+OURS = ["HSD-N", "HSD-S", "HSD-M"]
 # The raccoon set has no splits of its own, so it is cut by the numbers in its file names.
 RACCOON_SPLITS = {"train": range(1, 141), "val": range(141, 161), "test": range(161, 1000)}
 
@@ -53,18 +53,17 @@ def prepare(name, source, folder):
 def run(contender, data, minutes, seed, folder):
     """The test figures of one run, and for HSD the seconds that its whole command took."""
     dataset, extra = load_dataset(data), {}
-    if contender in FAMILY:
+    if contender in OURS:
         words = ["train", "--config-file", contender, "--data", data, "--minutes", minutes, "--output", folder]
         start = time.perf_counter()
         subprocess.run([sys.executable, "-m", "hsd", *map(str, words), "SEED", str(seed)], check=True)
         extra["command_seconds"] = round(time.perf_counter() - start)
         detections = hsd.load(folder / "model_final.pth").detect_records(dataset.splits["test"])
     else:
-        # Peers get the choices that HSD-N fits to the data.
+        # Peers get the choices that HSD-N fits to the data. torchvision's stretch a picture to that input.
         options = ["DATASETS.FOLDER", str(data), "SOLVER.MINUTES", minutes, "SEED", seed, "MODEL.DEVICE", "cpu"]
-        settings = load_settings("HSD-N", options)
-        set_up_run(settings)
-        detections = PEERS[contender](settings.cfg, dataset, folder)
+        cfg = plan_training(load_config("HSD-N", [*options, "INPUT.KEEP_ASPECT", False])).cfg
+        detections = PEERS[contender](cfg, dataset, folder)
     metrics = evaluate(dataset, "test", detections).metrics
     return {name: round(metrics[name], 2) for name in ("AP", "AP50")} | extra
 
@@ -95,7 +94,7 @@ def plot(results, path):
     figure = Figure((2.7 * len(sets), 3.2), dpi=100, layout="constrained")
     lines = {}
     for data, axes in zip(sets, figure.subplots(1, len(sets), squeeze=False)[0], strict=True):
-        for colour, contender in enumerate([FAMILY[0], *PEERS, *FAMILY[1:]]):
+        for colour, contender in enumerate([OURS[0], *PEERS, *OURS[1:]]):
             if ran := [minutes for minutes in times if (data, contender, minutes) in results]:
                 scores = [mean(results[data, contender, minutes], "AP") for minutes in ran]
                 lines[contender] = axes.plot(ran, scores, "o-", color=f"C{colour}")[0]
@@ -111,7 +110,7 @@ def plot(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", nargs="*", default=[], metavar="NAME=PATH")
-    parser.add_argument("--contenders", nargs="+", choices=[*FAMILY, *PEERS], default=[FAMILY[0], *PEERS])
+    parser.add_argument("--contenders", nargs="+", choices=[*OURS, *PEERS], default=[OURS[0], *PEERS])
     parser.add_argument("--minutes", type=float, nargs="+", default=[3.0])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--results", type=Path, default=Path("runs/race.jsonl"))

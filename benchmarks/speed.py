@@ -25,15 +25,15 @@ from tabulate import tabulate
 import hsd
 from hsd.cli import main as hsd_command
 from hsd.data import load_dataset, read_image
-from hsd.engine.loader import training_batches
-from hsd.engine.settings import load_settings
-from hsd.engine.stored_models import load_weights
-from hsd.engine.trainer import Trainer
+from hsd.engine.config import load_config
+from hsd.engine.training.clock import Clock
+from hsd.engine.training.loader import TrainingLoader
+from hsd.engine.training.step import Stepper
 from hsd.hardware import choose_device
 from hsd.inference.export import quantized
 from hsd.inference.model_file import read_model_file
 from hsd.inference.timing import time_side_by_side
-from hsd.modeling.stage import Predictor, use_backend
+from hsd.modeling.stage import Predictor
 from hsd.ops.deform_conv import BACKENDS, cap_at_border
 
 LAYOUTS = {"paper": "HSD-VGG16-320", "release": "released/HSD-VGG16-320"}
@@ -97,15 +97,18 @@ def prediction_rows(layout, path, dataset, image, rounds):
         "torchvision SSD300": lambda: ssd([pixels.to(device) / 255]),
     }
     keeps_all = copy.copy(model)
-    keeps_all.architecture = dataclasses.replace(model.architecture, reject_threshold=-1.0)
+    head = dataclasses.replace(model.architecture.head, reject_threshold=-1.0)
+    keeps_all.architecture = dataclasses.replace(model.architecture, head=head)
     keeps_all.save(path.with_name("keeps_all.pth"))
     for case, file in (("", path), (", all kept", path.with_name("keeps_all.pth"))):
         for name, precision in (("float32", "float32"), ("default", "auto")):
             contenders[name + case] = partial(hsd.load(file, precision), image)
     if device.type == "cuda":
-        for precision, runtime, backend in itertools.product(("float32", "half"), ("auto", "cuda-graph"), BACKENDS):
+        for precision, runtime, backend in itertools.product(("float32", "half"), ("auto", "cuda-graph"), BACKENDS[1:]):
             detector = hsd.load(path, precision, runtime=runtime)
-            use_backend(detector.runner.network, backend)
+            for module in detector.runner.network.modules():
+                if isinstance(module, Predictor):
+                    module.backend = backend
             contenders[f"{precision}, runtime {runtime}, sampling {backend}"] = partial(detector, image)
     # An exported graph computes every anchor, so it has no worse case. A few pictures calibrate well enough to time.
     exported = path.with_suffix(".onnx")
@@ -120,19 +123,19 @@ def prediction_rows(layout, path, dataset, image, rounds):
 
 
 def training_rows(path, dataset, batch, rounds):
-    trainers = {}
-    for name in ("plain port", "default", *["weight_first"] * torch.cuda.is_available()):
-        cfg = load_settings(LAYOUTS["paper"], ["SOLVER.IMS_PER_BATCH", batch, "DATALOADER.NUM_WORKERS", 0]).cfg
-        cfg.SOLVER.AMP.ENABLED = name != "plain port"
+    steps = {}
+    for name in ("plain port", "default", *["detectron2"] * torch.cuda.is_available()):
+        options = ["SOLVER.IMS_PER_BATCH", batch, "DATALOADER.NUM_WORKERS", 0, "MODEL.WEIGHTS", str(path)]
+        cfg = load_config(LAYOUTS["paper"], [*options, "SOLVER.BASE_LR", 0])
+        cfg.SOLVER.AMP.AUTO = name != "plain port"
         cfg.MODEL.HSD.DEFORM_BACKEND = name if name in BACKENDS else "auto"
-        model = hsd.HSDDetector(cfg).to(cfg.MODEL.DEVICE)
-        load_weights(model, read_model_file(path).weights, path)
+        model = hsd.Trainer.build_model(cfg)
         if name == "plain port":
             make_plain(model.network)
-        trainers[name] = Trainer(cfg, model)
-        trainers[name].batches = itertools.repeat(next(training_batches(cfg, dataset.splits["train"], lambda: 0)))
-        trainers[name].storage = EventStorage()
-    times = time_side_by_side({name: trainer.run_step for name, trainer in trainers.items()}, rounds)
+        batches = itertools.repeat(next(iter(TrainingLoader(cfg, dataset.splits["train"]))))
+        steps[name] = partial(Stepper(cfg, model, batches, hsd.Trainer.build_optimizer(cfg, model)).step, Clock())
+    with EventStorage():
+        times = time_side_by_side(steps, rounds)
     label = f"training step, batch {batch}"
     return [
         [label, f"{name}: {1000 * batch / ms:.1f} images/s", ms, times["plain port"] / ms, None]

@@ -39,9 +39,10 @@ SOLVER:
   WEIGHT_DECAY: 0.05
   WEIGHT_DECAY_NORM: 0.0
   WEIGHT_DECAY_BIAS: 0.0
-  LR_SCHEDULER_NAME: WarmupLinearLR
+  LINEAR_DECAY: True
+  LR_SCHEDULER_NAME: WarmupCosineLR  # the nearest that DefaultTrainer has
   WARMUP_ITERS: 20
-  MAX_ITER: 0  # chosen from the size of the training set
+  MAX_ITER: 2000  # hsd.Trainer chooses it from the size of the training set
   STEPS: []
   CLIP_GRADIENTS:
     ENABLED: True

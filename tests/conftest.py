@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -33,7 +34,8 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():
-        pytest.skip("needs the real data sets and reference outputs")
+        # In CI, a skip would pass for agreement with the authors' numbers.
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs the real data and reference outputs")
     return SHARED
 
 

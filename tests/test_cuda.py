@@ -11,10 +11,9 @@ from torch.utils._pytree import tree_leaves
 
 import hsd
 from hsd.data import load_dataset
-from hsd.engine.fitting import fit_to_data
+from hsd.engine.config import load_config
 from hsd.engine.meta_arch import build_network
-from hsd.engine.settings import load_settings
-from hsd.engine.specs import build_criterion
+from hsd.engine.planning.schedule import choose_batch
 from hsd.modeling import Targets, detection_losses
 from hsd.modeling.head import Head
 from hsd.ops.deform_conv import BACKENDS
@@ -36,12 +35,14 @@ class NoHostTensors(TorchDispatchMode):
 def test_the_network_and_the_loss_never_wait_for_the_host(device, loss, release, monkeypatch):
     """A meta tensor has no values, so reading one, or a shape that depends on one, raises."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())  # it refuses the meta device
-    cfg = load_settings("HSD-N", options({"MODEL.HSD.LOSS": loss, "MODEL.HSD.RELEASE_SAMPLING": release})).cfg
+    cfg = load_config("HSD-N", options({"MODEL.HSD.LOSS": loss, "MODEL.HSD.RELEASE_SAMPLING": release}))
     network, images = build_network(cfg).to(device), torch.rand(2, 3, 96, 128, device=device)
     targets = Targets.pad([torch.tensor([[5.0, 5, 40, 50]])] * 2, [torch.tensor([1])] * 2, torch.device(device))
 
     def step():
-        sum(detection_losses(network(images, skip_rejected=True), targets, build_criterion(cfg)).values()).backward()
+        sum(
+            detection_losses(network(images, skip_rejected=True), targets, network.architecture.loss).values()
+        ).backward()
 
     step()
     assert all(parameter.grad.device.type == device for parameter in network.head.parameters())
@@ -107,6 +108,5 @@ def test_training_does_not_round_float32_to_tf32(scenes, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("free", "batch"), [(80e9, 32), (3e9, 5)])
 def test_the_batch_is_sized_by_the_free_memory(free, batch, scenes, monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _device=None: (int(free), int(80e9)))
-    settings = load_settings("HSD-VGG16-320", ["DATASETS.FOLDER", str(scenes), "MODEL.DEVICE", "cuda"])
-    fit_to_data(settings, load_dataset(scenes), keep_geometry=False)
-    assert settings["SOLVER.IMS_PER_BATCH"] == batch
+    cfg = load_config("HSD-VGG16-320", ["DATASETS.FOLDER", str(scenes), "MODEL.DEVICE", "cuda"])
+    assert choose_batch(cfg, load_dataset(scenes)) == {"SOLVER.IMS_PER_BATCH": batch}

@@ -2,19 +2,18 @@
 
 import json
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
-from detectron2.config import get_cfg
 
 from hsd.cli import main
-from hsd.engine.settings import flatten, load_settings
 from tiny import CONFIGS, options, write_video
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "projects/HSD/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
@@ -30,6 +29,7 @@ def shortened(words, model):
 
 
 @pytest.mark.slow
+@pytest.mark.detectron2
 @pytest.mark.parametrize(
     "pages", [PAGES[:1], [ROOT / "docs/training.md", *(page for page in PAGES[1:] if page.stem != "training")]]
 )
@@ -56,6 +56,7 @@ def test_commands_and_snippets_run(pages, scenes, pictures, model, tmp_path, mon
 
 
 @pytest.mark.slow
+@pytest.mark.detectron2
 def test_the_demo(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("hsd.cli.demo.SCENES", {"train": 8, "val": 2, "test": 2})
     monkeypatch.setattr("hsd.engine.meta_arch.HSDDetector.ensure_weights", lambda self: None)
@@ -63,9 +64,11 @@ def test_the_demo(tmp_path, monkeypatch, capsys):
     assert "AP50" in capsys.readouterr().out and len(list(tmp_path.glob("demo/predictions/*.jpg"))) == 2
 
 
+@pytest.mark.detectron2
 def test_every_key_and_config_is_documented():
-    keys = (ROOT / "docs/config.md").read_text("utf-8")
-    assert [key for key in flatten(load_settings().cfg).keys() - flatten(get_cfg()) if f"`{key}`" not in keys] == []
+    script = runpy.run_path(str(ROOT / "scripts/generate.py"))
+    assert script["MANUAL"].read_text("utf-8") == script["manual"](), "run `make generate`"
+    assert script["DIGESTS"].read_text("utf-8") == script["digests"](), "run `make generate`"
     papers = (ROOT / "docs/papers.md").read_text("utf-8")
     assert [name for name in CONFIGS if f"`{name}`" not in papers and name not in ("HSD-N", "HSD-S", "HSD-M")] == []
 

@@ -11,8 +11,8 @@ import safetensors.torch
 import timm
 import torch
 
-from hsd.modeling import TrunkSpec
-from hsd.modeling.backbones import build_backbone
+from hsd.modeling.architecture import BackboneSettings
+from hsd.modeling.backbones.imagenet import build_timm_backbone
 
 
 def python(program, **keywords):
@@ -73,5 +73,5 @@ def test_weights_that_are_cached_need_no_network(tmp_path, monkeypatch):
         raise OSError("no network in this test")
 
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
-    backbone = build_backbone(TrunkSpec(name, [8, 16, 32], [], True, 3, False, False), [64, 64], pretrained=True)
+    backbone = build_timm_backbone(BackboneSettings(name=name, strides=[8, 16, 32]), [64, 64], pretrained=True)
     assert not asked and backbone.model.layer1[0].conv1.weight.equal(weights["layer1.0.conv1.weight"])

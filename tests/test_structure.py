@@ -76,7 +76,7 @@ def test_an_installed_copy_trains_and_predicts_from_any_folder(kind, scenes, pic
     program = f"""
 import sys; sys.path.insert(0, "site")
 from hsd.cli import main
-from hsd.engine.settings import SHIPPED, find_config
+from hsd.engine.config.files import SHIPPED, find_config
 assert "site/hsd/configs" in str(SHIPPED) and find_config("released/HSD-R101-512").is_file()
 assert main({train_words(scenes, "run")}) == 0
 assert main(["predict", "--model", "run/model_final.pth", {str(pictures[0])!r}]) == 0

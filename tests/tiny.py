@@ -1,5 +1,6 @@
 """A model and a recipe small enough for tests. Nothing is downloaded."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -12,8 +13,7 @@ import hsd
 from hsd.cli import main
 
 SHIPPED = Path(hsd.__file__).parent / "configs"
-CONFIGS = sorted(str(path.relative_to(SHIPPED).with_suffix("")) for path in SHIPPED.rglob("*.yaml"))
-CONFIGS = [name for name in CONFIGS if not name.startswith("base/")]
+CONFIGS = [name for name in json.loads((SHIPPED / "digests.json").read_bytes()) if not name.startswith("base/")]
 
 TINY = {
     "MODEL.HSD.TRUNK.NAME": "test_resnet",

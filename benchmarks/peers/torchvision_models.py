@@ -20,11 +20,12 @@ from torchvision.models.detection.transform import GeneralizedRCNNTransform
 
 from hsd.data import read_image
 from hsd.detections import Detections
-from hsd.engine.loader import training_batches
-from hsd.engine.solver import learning_rate, progress
-from hsd.engine.specs import build_architecture
+from hsd.engine.config import read_architecture
+from hsd.engine.training.clock import Clock
+from hsd.engine.training.loader import TrainingLoader
+from hsd.engine.training.solver import rate_share
 from hsd.hardware import prepare_process, reduced_dtype
-from hsd.modeling.depthwise import speed_up_depthwise
+from hsd.modeling.backbones.depthwise import speed_up_depthwise
 
 BATCH, RATE = 8, 2e-3
 LIMITS = {"score_thresh": 0.01, "nms_thresh": 0.6, "detections_per_img": 200}
@@ -39,46 +40,46 @@ def with_imagenet_weights(model, timm_name):
 
 
 def build_ssdlite(num_classes, size):
-    trunk = with_imagenet_weights(models.mobilenet_v3_large(), "mobilenetv3_large_100.ra_in1k")
-    backbone = ssdlite._mobilenet_extractor(trunk, 6, nn.BatchNorm2d)
-    trunk.features[:4].requires_grad_(False)  # up to stride 4, as in HSD
+    imagenet = with_imagenet_weights(models.mobilenet_v3_large(), "mobilenetv3_large_100.ra_in1k")
+    backbone = ssdlite._mobilenet_extractor(imagenet, 6, nn.BatchNorm2d)
+    imagenet.features[:4].requires_grad_(False)  # up to stride 4, as in HSD
     channels = [level.shape[1] for level in backbone.eval()(torch.zeros(1, 3, *size)).values()]
     # torchvision's smallest default box is a fifth of the picture, which would miss most of these objects.
     anchors = DefaultBoxGenerator([[2, 3]] * 6, min_ratio=0.07, max_ratio=0.95)
     head = ssdlite.SSDLiteHead(channels, anchors.num_anchors_per_location(), num_classes + 1, nn.BatchNorm2d)
-    return ssd.SSD(backbone, anchors, size, num_classes + 1, head=head, **LIMITS), trunk
+    return ssd.SSD(backbone, anchors, size, num_classes + 1, head=head, **LIMITS), imagenet
 
 
 def build_fcos(num_classes, size):
     """Half as wide and deep as torchvision's, whose head alone would take most of the time."""
-    trunk = with_imagenet_weights(models.resnet18(), "resnet18.tv_in1k")
-    nn.ModuleList([trunk.conv1, trunk.bn1, trunk.layer1]).requires_grad_(False)
-    backbone = BackboneWithFPN(trunk, {f"layer{n}": str(n) for n in (2, 3, 4)}, [128, 256, 512], 128)
+    imagenet = with_imagenet_weights(models.resnet18(), "resnet18.tv_in1k")
+    nn.ModuleList([imagenet.conv1, imagenet.bn1, imagenet.layer1]).requires_grad_(False)
+    backbone = BackboneWithFPN(imagenet, {f"layer{n}": str(n) for n in (2, 3, 4)}, [128, 256, 512], 128)
     anchors = AnchorGenerator(((8,), (16,), (32,), (64,)), ((1.0,),) * 4)
     head = fcos.FCOSHead(128, 1, num_classes + 1, num_convs=2)
     # Distances pass through a ReLU. From a bias of 0, AdamW can push one side below it everywhere, and for good.
     nn.init.constant_(head.regression_head.bbox_reg.bias, 2.0)
-    return FCOS(backbone, num_classes + 1, anchor_generator=anchors, head=head, **LIMITS), trunk
+    return FCOS(backbone, num_classes + 1, anchor_generator=anchors, head=head, **LIMITS), imagenet
 
 
 def train_and_detect(build, cfg, dataset, _folder):
     """Train for `cfg`'s minutes at its input size, and return the detections on the test split."""
     prepare_process()
     torch.manual_seed(cfg.SEED)
-    cfg.SOLVER.IMS_PER_BATCH, cfg.SOLVER.BASE_LR = BATCH, RATE
+    cfg = cfg.insist({"SOLVER.IMS_PER_BATCH": BATCH, "SOLVER.BASE_LR": RATE})
     size = tuple(cfg.INPUT.SIZE)
-    model, trunk = build(len(dataset.class_names), size)
+    model, imagenet = build(len(dataset.class_names), size)
     model.to(memory_format=torch.channels_last).train()
-    for module in trunk.modules():
+    for module in imagenet.modules():
         if isinstance(module, nn.BatchNorm2d) and cfg.SOLVER.FREEZE_BACKBONE_NORM:
             module.eval()
     statistics = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
     model.transform = GeneralizedRCNNTransform(min(size), max(size), *statistics, fixed_size=size[::-1])
     speed_up_depthwise(model)
     _run_in_16_bits(model.backbone), _run_in_16_bits(model.head)
-    _fit(model, set(trunk.parameters()), cfg, dataset.splits["train"])
+    _fit(model, set(imagenet.parameters()), cfg, dataset.splits["train"])
 
-    detections, first_size = [], build_architecture(cfg).first_size
+    detections, first_size = [], read_architecture(cfg).resizing.first_size
     for record in dataset.splits["test"]:
         sides = np.array([record.width, record.height])
         first_sides = np.minimum(sides, first_size[::-1])
@@ -103,10 +104,15 @@ def _fit(model, pretrained, cfg, records):
         for is_pretrained in (True, False)
     ]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+    clock = Clock(max_minutes=cfg.SOLVER.MINUTES)
+    with clock.running():
+        batches = iter(TrainingLoader(cfg, records))
     start = time.perf_counter()
-    for step, batch in enumerate(training_batches(cfg, records, lambda: time.perf_counter() - start)):
-        seconds = time.perf_counter() - start
-        if progress(cfg.SOLVER, step, seconds) == 1:
+    for step, batch in enumerate(batches):
+        if step == 1:  # as in HSD, the first step is start-up
+            start = time.perf_counter()
+        clock.seconds = time.perf_counter() - start
+        if clock.progress == 1:
             return
         objects = [item["instances"][item["instances"].gt_boxes.nonempty()] for item in batch]
         targets = [{"boxes": own.gt_boxes.tensor, "labels": own.gt_classes + 1} for own in objects]
@@ -114,7 +120,7 @@ def _fit(model, pretrained, cfg, records):
         sum(model([_as_rgb(item["image"]) for item in batch], targets).values()).backward()
         nn.utils.clip_grad_norm_(parameters, cfg.SOLVER.CLIP_GRADIENTS.CLIP_VALUE, foreach=True)
         for group in optimizer.param_groups:
-            group["lr"] = learning_rate(cfg.SOLVER, step, seconds) * group["lr_factor"]
+            group["lr"] = RATE * rate_share(cfg.SOLVER, step, clock.progress) * group["lr_factor"]
         optimizer.step()
 
 

@@ -4,18 +4,20 @@ SEED: 0
 CUDNN_BENCHMARK: True
 MODEL:
   META_ARCHITECTURE: HSDDetector
-  PIXEL_MEAN: []  # empty: what the backbone's weights expect
-  PIXEL_STD: []
   BACKBONE:
     FREEZE_AT: 0
-  ANCHOR_GENERATOR:
-    NAME: HSDAnchorGenerator
-    SIZES: [[20], [45], [112], [256]]
-    ASPECT_RATIOS: [[1.0, 0.5, 2.0]]
-    OFFSET: 0.5
+  RESNETS:  # with MODEL.BACKBONE.NAME build_resnet_backbone or build_resnet_fpn_backbone
+    OUT_FEATURES: [res3, res4, res5]
+    NORM: BN
+    STRIDE_IN_1X1: False  # as in the ImageNet weights that it gets
+  FPN:
+    IN_FEATURES: [res3, res4, res5]
 INPUT:
   FORMAT: BGR
-  MIN_SIZE_TEST: 0  # DefaultPredictor leaves the pixels alone, and the model warps them once
+  MIN_SIZE_TRAIN: [0]  # Detectron2's mappers and DefaultPredictor leave the pixels alone: the model resizes them once
+  MIN_SIZE_TEST: 0
+DATALOADER:
+  FILTER_EMPTY_ANNOTATIONS: False
 DATASETS:
   TRAIN: [coco_2017_train]
   TEST: [coco_2017_val]
@@ -26,8 +28,7 @@ SOLVER:
   WEIGHT_DECAY_NORM: 0.0005
   WEIGHT_DECAY_BIAS: 0.0005
   AMP:
-    ENABLED: True  # only where the hardware computes 16-bit floats natively
+    AUTO: True
   CLIP_GRADIENTS:
-    CLIP_TYPE: full_model
-TEST:
-  DETECTIONS_PER_IMAGE: 200
+    CLIP_TYPE: norm
+    FULL_MODEL: True

@@ -13,9 +13,10 @@ from hsd.data.augmentation.orientation import orientation
 from hsd.data.augmentation.recipes import Augmentation, ssd_window
 from hsd.data.augmentation.samples import TrainingSamples
 from hsd.data.records import Sample
-from hsd.engine.fitting.pictures import UPRIGHT_ABOVE
-from hsd.engine.loader import training_batches
-from hsd.engine.settings import load_settings
+from hsd.engine.config import load_config
+from hsd.engine.planning.pictures import UPRIGHT_ABOVE
+from hsd.engine.training.clock import Clock
+from hsd.engine.training.loader import TrainingLoader
 from tiny import options
 
 COLOURS = np.array([(255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0)])
@@ -25,7 +26,7 @@ COLOURS = np.array([(255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0)])
 @pytest.mark.parametrize("flip", ["horizontal", "vertical"])
 @pytest.mark.parametrize("recipe", ["ssd", "jitter", "none"])
 def test_a_box_follows_its_object(recipe, flip, tile):
-    augmentation = Augmentation(recipe, (96, 128), flip=flip, fill=(0, 0, 0), tile=tile)
+    augmentation = Augmentation(recipe=recipe, size=(96, 128), flip=flip, fill=(0, 0, 0), tile=tile)
     checked = 0
     for rng in map(np.random.default_rng, range(40)):
         x, y, width, height = rng.integers([0, 0, 40, 40], [200, 100, 100, 100])
@@ -54,7 +55,7 @@ def test_ssds_crop_needs_only_one_box_to_fit():
 
 def samples_of(folder, cache_bytes=2**30, seed=0, **options):
     return TrainingSamples(
-        load_dataset(folder).splits["train"], Augmentation("jitter", (64, 64), **options), seed, cache_bytes
+        load_dataset(folder).splits["train"], Augmentation(recipe="jitter", size=(64, 64), **options), seed, cache_bytes
     )
 
 
@@ -84,7 +85,9 @@ def view_of_one_object(index, rng, least, most):
     box = np.array([[x, y, x + width, y + height]]) / [256, 192, 256, 192]
 
     def view(part):
-        sample, boxes, shown = Augmentation("none", (96, 128), fill=(0, 0, 0))(image, box, image.shape[:2], rng, part)
+        sample, boxes, shown = Augmentation(recipe="none", size=(96, 128), fill=(0, 0, 0))(
+            image, box, image.shape[:2], rng, part
+        )
         return Sample("", sample, boxes, np.array([index])[shown])
 
     return view
@@ -108,7 +111,7 @@ def test_a_mosaic_shrinks_only_objects_that_would_not_fit():
 
 
 @pytest.mark.parametrize(("turn", "directions"), [(False, 1), (True, 4)])
-def test_a_mosaic_turns_its_parts_only_if_asked(turn, directions):
+def test_a_mosaic_rotates_its_parts_only_if_asked(turn, directions):
     def marked_corner(part):
         return Sample("", np.zeros((*part[::-1], 3), np.uint8), np.array([[0.0, 0, 2, 2]]), np.array([0]))
 
@@ -127,8 +130,9 @@ def test_mosaics_start_at_their_epoch(scenes):
 def test_a_run_ends_on_whole_pictures(first_step, seconds, is_late, workers, scenes):
     def first_images(mosaic_after):
         changes = {"SOLVER.MAX_ITER": 100, "SOLVER.MINUTES": 1, "SEED": 0, "DATALOADER.NUM_WORKERS": workers}
-        cfg = load_settings("HSD-N", options(changes | {"INPUT.MOSAIC_AFTER": mosaic_after})).cfg
-        batches = training_batches(cfg, load_dataset(scenes).splits["train"], lambda: seconds, first_step)
+        cfg = load_config("HSD-N", options(changes | {"INPUT.MOSAIC_AFTER": mosaic_after}))
+        with Clock(cfg.SOLVER.MAX_ITER, cfg.SOLVER.MINUTES, first_step, seconds=seconds).running():
+            batches = iter(TrainingLoader(cfg, load_dataset(scenes).splits["train"]))
         return np.stack([item["image"] for _ in range(3) for item in next(batches)])
 
     assert np.array_equal(first_images(0), first_images(-1)) == is_late
@@ -136,11 +140,13 @@ def test_a_run_ends_on_whole_pictures(first_step, seconds, is_late, workers, sce
 
 @pytest.mark.parametrize("recipe", ["jitter", "ssd"])
 @pytest.mark.parametrize(
-    ("end_unwarped", "progress", "is_still"), [(True, 0.94, False), (True, 0.96, True), (False, 0.96, False)]
+    ("final_unwarped", "progress", "is_still"), [(True, 0.94, False), (True, 0.96, True), (False, 0.96, False)]
 )
-def test_an_unwarped_ending_leaves_the_boxes_where_they_are(end_unwarped, progress, is_still, recipe, scenes):
+def test_an_unwarped_final_phase_leaves_the_boxes_where_they_are(final_unwarped, progress, is_still, recipe, scenes):
     records = {str(record.path): record for record in load_dataset(scenes).splits["train"]}
-    augmentation = Augmentation(recipe, (64, 64), flip="none", mosaic_after=0, end_unwarped=end_unwarped)
+    augmentation = Augmentation(
+        recipe=recipe, size=(64, 64), flip="none", mosaic_after=0, final_unwarped=final_unwarped
+    )
     samples = TrainingSamples(list(records.values()), augmentation, seed=0, cache_bytes=0)
 
     def is_unmoved(sample):

@@ -5,16 +5,17 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from detectron2.config import get_cfg
+from detectron2.config import CfgNode, get_cfg
 from detectron2.modeling import build_model
 from detectron2.structures import Boxes, Instances
 
 import hsd
 import kernel_stand_in
+from hsd.engine.config import load_config
+from hsd.engine.config.files import SHIPPED, flatten
 from hsd.engine.meta_arch import build_network
-from hsd.engine.settings import SHIPPED, flatten, load_settings
-from hsd.engine.stored_models import package
 from hsd.inference.export import export
+from hsd.inference.model_file import ModelFile
 from tiny import CONFIGS, train
 
 # An export takes a quarter of a minute. Between them, these have every kind of layer but those of the tests' own model.
@@ -33,7 +34,7 @@ def objects_on_every_level(network):
 @pytest.mark.parametrize("name", CONFIGS)
 def test_every_config_builds_trains_saves_loads_predicts_and_exports(name, tmp_path):
     torch.manual_seed(0)
-    cfg = load_settings(name, ["MODEL.HSD.TRUNK.PRETRAINED", False, "MODEL.DEVICE", "cpu"]).cfg
+    cfg = load_config(name, ["MODEL.HSD.TRUNK.PRETRAINED", False, "MODEL.DEVICE", "cpu"])
     cfg.MODEL.HSD.CLASS_NAMES = [f"class {index}" for index in range(cfg.MODEL.HSD.NUM_CLASSES)]
     if not cfg.MODEL.ANCHOR_GENERATOR.STEPS:  # SSD's unpadded levels need their own size
         cfg.INPUT.SIZE = [128, 192]
@@ -52,7 +53,7 @@ def test_every_config_builds_trains_saves_loads_predicts_and_exports(name, tmp_p
             break
     assert not list(waiting)
 
-    stored = package(cfg, model.network)
+    stored = ModelFile(model.network.architecture, model.network.state_dict())
     stored.save(tmp_path / "model.pth")
     image = np.random.default_rng(0).integers(0, 256, (90, 130, 3), np.uint8)
     found = hsd.load(tmp_path / "model.pth", "float32", device="cpu")(image, threshold=0)
@@ -68,7 +69,7 @@ def test_every_config_builds_trains_saves_loads_predicts_and_exports(name, tmp_p
 def test_every_configs_training_step_suits_detectron2s_kernel(name, monkeypatch):
     calls = kernel_stand_in.install(monkeypatch)
     words = ["MODEL.HSD.TRUNK.PRETRAINED", False, "MODEL.DEVICE", "cpu", "MODEL.HSD.DEFORM_BACKEND", "detectron2"]
-    cfg = load_settings(name, [*words, "MODEL.BACKBONE.FREEZE_AT", 5]).cfg
+    cfg = load_config(name, [*words, "MODEL.BACKBONE.FREEZE_AT", 5])
     if not cfg.MODEL.ANCHOR_GENERATOR.STEPS:
         cfg.INPUT.SIZE = [64, 128]
     model = build_model(cfg)
@@ -85,29 +86,28 @@ def test_every_configs_training_step_suits_detectron2s_kernel(name, monkeypatch)
     [("SSD-VGG16-300", 8732), ("SSD-VGG16-512", 24564), ("HSD-VGG16-320", 6375), ("HSD-VGG16-512", 16320)],
 )
 def test_anchor_counts(name, count):
-    assert len(build_network(load_settings(name).cfg).anchors) == count
+    assert len(build_network(load_config(name)).anchors) == count
 
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_detectron2_reads_a_config_as_we_do(name):
     cfg = get_cfg()
     hsd.add_hsd_config(cfg)
-    cfg.merge_from_file(str(SHIPPED / f"{name}.yaml"))
-    assert flatten(cfg) == flatten(load_settings(name).cfg)
+    CfgNode.merge_from_file(cfg, str(SHIPPED / f"{name}.yaml"))
+    assert flatten(cfg) | {"MODEL.HSD.RECIPE": name} == flatten(load_config(name)) and not load_config(name).given()
 
 
 def test_the_default_follows_the_device(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     for options, name in (([], "HSD-M"), (["MODEL.DEVICE", "cpu"], "HSD-N")):
-        assert load_settings(None, options).cfg == load_settings(name, options).cfg
+        assert load_config(None, options).cfg == load_config(name, options)
 
 
 def test_values_are_taken_as_people_type_them(tmp_path):
     (tmp_path / "mine.yaml").write_bytes(b"\xef\xbb\xbf_BASE_: HSD-N\r\nSOLVER:\r\n  BASE_LR: 1\r\n  GAMMA: 1e-2\r\n")
-    settings = load_settings(tmp_path / "mine.yaml", ["OUTPUT_DIR", "2024", "SOLVER.NESTEROV", "true"])
+    cfg = load_config(tmp_path / "mine.yaml", ["OUTPUT_DIR", "2024", "SOLVER.NESTEROV", "true"])
     keys = ["SOLVER.BASE_LR", "SOLVER.GAMMA", "OUTPUT_DIR", "SOLVER.NESTEROV"]
-    assert [settings[key] for key in keys] == [1.0, 0.01, "2024", True]
-    assert settings.explicit == set(keys)
+    assert cfg.given() == dict(zip(keys, [1.0, 0.01, "2024", True], strict=True))
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_values_are_taken_as_people_type_them(tmp_path):
 def test_bad_config_files_are_refused(text, cause, tmp_path):
     (tmp_path / "mine.yaml").write_text(text.format(marker=tmp_path / "executed"))
     with pytest.raises(hsd.UserError, match=cause) as refusal:
-        load_settings(tmp_path / "mine.yaml")
+        load_config(tmp_path / "mine.yaml")
     assert "mine.yaml" in str(refusal.value) and not (tmp_path / "executed").exists()
 
 
@@ -138,7 +138,7 @@ def test_bad_config_files_are_refused(text, cause, tmp_path):
         ("MODEL.HSD.NUM_STAGES", 3, "each of the 3 stages"),
         ("MODEL.HSD.LATERAL", "3x5 64", "cannot be built"),
         ("MODEL.HSD.LATERAL", "", "levels of one width"),
-        ("MODEL.HSD.LTD.VARIANT", "d", "variants a, b and c"),
+        ("MODEL.HSD.LTD.VARIANT", "d", "Choose from"),
         ("MODEL.HSD.TRUNK.NAME", "resnet19", "timm has no model"),
         ("MODEL.HSD.TRUNK.NAME", "hf-hub:someone/model", "timm has no model"),
         ("MODEL.HSD.TRUNK.STRIDES", [], "STRIDES"),
@@ -148,7 +148,6 @@ def test_bad_config_files_are_refused(text, cause, tmp_path):
         ("MODEL.PIXEL_MEAN", [1], "PIXEL_MEAN"),
         ("INPUT.SIZE", [8, 8], "INPUT.SIZE"),
         ("INPUT.ZOOM", [1], "ZOOM"),
-        ("SOLVER.MAX_ITER", 0, "no end"),
         ("SOLVER.OPTIMIZER", "Lion", "Choose from"),
     ],
 )

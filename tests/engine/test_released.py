@@ -11,8 +11,7 @@ from detectron2.engine import DefaultPredictor
 
 import hsd
 from hsd.cli import main
-from hsd.engine.settings import load_settings
-from hsd.engine.specs import build_criterion
+from hsd.engine.config import load_config, read_architecture
 from hsd.inference.model_file import read_model_file
 from hsd.modeling import Targets, detection_losses
 
@@ -62,7 +61,7 @@ def test_anchors_outputs_and_losses(release):
 
     boxes, classes = torch.tensor(expected["gt_boxes"]), torch.tensor(expected["gt_classes"])
     targets = Targets.pad([boxes], [classes], torch.device("cpu"))
-    losses = detection_losses(stages, targets, build_criterion(load_settings(config).cfg))
+    losses = detection_losses(stages, targets, read_architecture(load_config(config)).loss)
     assert_close(torch.stack(list(losses.values())), expected["losses"])
 
 
@@ -79,7 +78,7 @@ def test_detections(release):
 def test_an_unconverted_file_names_the_command(release, capsys):
     folder, config, _, _ = release
     with pytest.raises(hsd.UserError, match="hsd convert"):
-        DefaultPredictor(load_settings(config, ["MODEL.WEIGHTS", str(folder / "theirs.pth")]).cfg)
+        DefaultPredictor(load_config(config, ["MODEL.WEIGHTS", str(folder / "theirs.pth")]))
     assert main(["train", "--config-file", config, "--eval-only", "MODEL.WEIGHTS", str(folder / "theirs.pth")]) == 2
     assert "hsd convert" in capsys.readouterr().err
 
@@ -91,7 +90,7 @@ def test_a_converted_model_fine_tunes_to_new_classes(release, scenes, tmp_path, 
     assert main(["train", "--data", str(scenes), "--output", str(tmp_path), *options, "INPUT.SIZE", "[128, 128]"]) == 0
     assert "start afresh for 5 of 5 classes" in capsys.readouterr().err
     before, after = (read_model_file(path) for path in (folder / "ours.pth", tmp_path / "model_final.pth"))
-    assert after.architecture.release_sampling and after.architecture.num_classes == 5
+    assert after.architecture.head.release_sampling and after.architecture.num_classes == 5
     name = "head.stages.1.0.regress.weight"
     torch.testing.assert_close(after.weights[name], before.weights[name], atol=1e-3, rtol=0)
 

@@ -14,12 +14,12 @@ import pytest
 import torch
 
 from hsd.cli import main
-from hsd.engine.trainer import Trainer
+from hsd.engine import Trainer
 from hsd.inference.model_file import read_model_file
 from tiny import start, train, train_words, weights
 
-# Everything that has a state: dropout, averaged weights, the optimizer's moments, validation.
-STATEFUL = {"SOLVER.MAX_ITER": 30, "MODEL.HSD.FE.DROPOUT": 0.2, "SOLVER.AVERAGE_WEIGHTS": 0.9, "TEST.EVAL_PERIOD": 10}
+# Everything that has a state: dropout, the optimizer's moments, validation.
+STATEFUL = {"SOLVER.MAX_ITER": 30, "MODEL.HSD.FE.DROPOUT": 0.2, "TEST.EVAL_PERIOD": 10}
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def signal_at(monkeypatch):
         run_step = Trainer.run_step
 
         def interrupted(trainer):
-            if trainer.steps == step - 1:
+            if trainer.clock.steps == step - 1:
                 signal.raise_signal(number)
             run_step(trainer)
 
@@ -73,13 +73,13 @@ def test_a_stopped_run_resumes_to_the_same_weights(number, optimizer, scenes, tm
 
 def test_resuming_spends_what_is_left_of_the_time(scenes, tmp_path, signal_at):
     signal_at(3)
-    signal_at(4)
+    signal_at(5)
     assert train(scenes, tmp_path, {"SOLVER.MAX_ITER": None}, ["--minutes", "30"]) == 143
     before = last_checkpoint(tmp_path).training["trainer"]["done"][2]
     assert main(["train", "--output", str(tmp_path), "--resume"]) == 143
     state = last_checkpoint(tmp_path).training
     assert state["config"]["SOLVER.MINUTES"] == 30
-    assert state["trainer"]["done"][0] == 4 and state["trainer"]["done"][2] > before
+    assert state["trainer"]["done"][0] == 5 and state["trainer"]["done"][2] > before
 
 
 def test_resuming_names_what_has_changed_and_can_extend_a_run(scenes, tmp_path, capsys):
@@ -91,6 +91,13 @@ def test_resuming_names_what_has_changed_and_can_extend_a_run(scenes, tmp_path, 
     assert last_checkpoint(tmp_path).training["trainer"]["done"][0] == 6
     assert train(scenes, tmp_path, {"SOLVER.OPTIMIZER": "SGD"}, ["--resume"]) == 2
     assert "SOLVER.OPTIMIZER cannot change" in capsys.readouterr().err
+    assert train(scenes, tmp_path, flags=["--resume", "--config-file", "HSD-S"]) == 2
+    assert "a run of HSD-N, not HSD-S" in capsys.readouterr().err
+
+
+def test_a_slow_first_step_costs_no_training_time(scenes, tmp_path):
+    assert train(scenes, tmp_path, {"SOLVER.MAX_ITER": 1}) == 0
+    assert last_checkpoint(tmp_path).training["trainer"]["done"] == (1, 4, 0)
 
 
 def test_checkpoints_come_by_time_and_old_ones_go(scenes, tmp_path):

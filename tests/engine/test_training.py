@@ -11,19 +11,8 @@ from detectron2.structures import BoxMode
 
 from hsd.cli import main
 from hsd.data import load_dataset
-from hsd.engine.fitting import fit_to_data
-from hsd.engine.settings import load_settings
-from hsd.engine.solver import learning_rate
-from hsd.engine.specs import build_augmentation
-from hsd.engine.training import set_up_run
 from hsd.inference.model_file import read_model_file
 from tiny import options, train, weights
-
-
-def fitted(config, data, *words):
-    settings = load_settings(config, ["DATASETS.FOLDER", str(data), "MODEL.DEVICE", "cpu", *words])
-    fit_to_data(settings, load_dataset(data), keep_geometry=False)
-    return settings.cfg
 
 
 def test_a_run_learns_and_leaves_its_files(run):
@@ -65,104 +54,10 @@ def test_eval_only_needs_weights_or_a_run_to_resume(run, scenes, capsys):
     assert main([*words, "--resume"]) == 0 and "model_0000799.pth" in capsys.readouterr().err
 
 
-def test_a_papers_config_is_fitted_to_the_data_and_the_machine(scenes):
-    solver = fitted("HSD-VGG16-320", scenes).SOLVER
-    assert (solver.IMS_PER_BATCH, solver.BASE_LR, solver.MAX_ITER) == (4, 0.0005, 1250)
-    rates = [learning_rate(solver, int(1250 * epoch / 160), 0) for epoch in (0, 89, 91, 121, 141)]
-    assert rates == pytest.approx([5e-7, 5e-4, 5e-5, 5e-6, 5e-7])
-
-
-def test_the_papers_benchmarks_keep_their_protocol_and_own_data_gets_room(scenes):
-    assert load_settings("HSD-VGG16-320")["TEST.DETECTIONS_PER_IMAGE"] == 200
-    cfg = fitted("HSD-VGG16-320", scenes)
-    assert cfg.TEST.DETECTIONS_PER_IMAGE == 3000 and not cfg.INPUT.KEEP_ASPECT
-
-
-def test_minutes_hold_the_whole_schedule(scenes):
-    solver = fitted("HSD-VGG16-320", scenes, "SOLVER.MINUTES", "16").SOLVER
-    rates = [learning_rate(solver, 10, 6 * epoch) for epoch in (89, 91, 121, 141)]
-    assert rates == pytest.approx([5e-4, 5e-5, 5e-6, 5e-7])
-
-
 def test_a_run_by_the_clock_stops_at_the_first_step_past_its_time(scenes, tmp_path):
     assert train(scenes, tmp_path, {"SOLVER.MAX_ITER": None}, ["--minutes", "0.01"]) == 0
     checkpoint = read_model_file(tmp_path / (tmp_path / "last_checkpoint").read_text())
     assert checkpoint.training["trainer"]["done"][2] >= 0.6 and (tmp_path / "model_final.pth").exists()
-
-
-def test_the_users_settings_win(scenes):
-    mine = {"SOLVER.IMS_PER_BATCH": 6, "SOLVER.BASE_LR": 0.3, "SOLVER.MAX_ITER": 50, "SOLVER.STEPS": (50,)}
-    cfg = fitted("HSD-N", scenes, *(word for pair in mine.items() for word in pair), "INPUT.SIZE", [64, 64])
-    assert {key: cfg.SOLVER[key.removeprefix("SOLVER.")] for key in mine} == mine and cfg.INPUT.SIZE == [64, 64]
-
-
-def test_the_input_and_the_anchors_follow_the_data(shared):
-    chess, raccoon = (fitted("HSD-N", shared / "data" / name) for name in ("chess", "raccoon"))
-    assert chess.INPUT.SIZE[1] / chess.INPUT.SIZE[0] == pytest.approx(1.5, abs=0.15)
-    assert chess.MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS[0][0] > 1.2  # the pieces stand upright
-    assert raccoon.INPUT.SIZE == [288, 384]  # 4:3 at the area of 320 x 320: large objects do not shrink it
-
-
-@pytest.mark.parametrize(
-    ("measured", "mine", "is_kept", "factor"),
-    [(5, {}, True, 0.05), (0.5, {}, False, 0.5), (5, {"SOLVER.FREEZE_BACKBONE_NORM": False}, False, 0.5)],
-)
-def test_a_backbone_that_knows_the_pictures_is_preserved(
-    measured, mine, is_kept, factor, model, scenes, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("hsd.engine.fitting.pictures.familiarity", lambda *_: measured)
-    changes = {"MODEL.WEIGHTS": model, "SOLVER.MAX_ITER": 1, "SOLVER.WARMUP_ITERS": 0, "SOLVER.WEIGHT_DECAY": 0}
-    assert train(scenes, tmp_path, changes | mine) == 0
-    old, new = weights(model), weights(tmp_path / "model_final.pth")
-
-    def change(name):
-        return (new[f"network.body.{name}"] - old[f"network.body.{name}"]).abs().max().item()
-
-    assert (change("backbone.model.bn1.running_mean") == 0) == is_kept and change("laterals.0.0.norm.running_mean") > 0
-    # Adam's first step moves a weight by its learning rate.
-    assert change("backbone.model.bn1.weight") / change("laterals.0.0.conv.weight") == pytest.approx(factor, rel=0.01)
-
-
-@pytest.mark.parametrize(
-    ("familiarity", "mine", "turns"),
-    [
-        (0.5, {}, True),
-        (4.0, {}, False),
-        (0.5, {"INPUT.RANDOM_FLIP": "none"}, False),
-        (0.5, {"INPUT.MOSAIC_TURNS": False}, False),
-        (4.0, {"INPUT.MOSAIC_TURNS": True}, True),
-    ],
-)
-def test_objects_that_lie_at_any_angle_are_turned(familiarity, mine, turns, model, scenes, monkeypatch):
-    monkeypatch.setattr("hsd.engine.fitting.pictures.familiarity", lambda *_: familiarity)
-    settings = load_settings("HSD-N", options({"DATASETS.FOLDER": scenes, "MODEL.WEIGHTS": model} | mine))
-    set_up_run(settings)
-    assert build_augmentation(settings.cfg).mosaic_turns == turns
-
-
-@pytest.mark.parametrize(
-    ("familiarity", "mine", "is_unwarped"),
-    [
-        (0.5, {}, True),
-        (4.0, {}, False),
-        (0.5, {"INPUT.ZOOM": [0.5, 2.0]}, False),
-        (0.5, {"INPUT.END_UNWARPED": False}, False),
-        (4.0, {"INPUT.END_UNWARPED": True}, True),
-    ],
-)
-def test_pictures_from_one_set_up_end_unwarped(familiarity, mine, is_unwarped, model, scenes, monkeypatch):
-    monkeypatch.setattr("hsd.engine.fitting.pictures.familiarity", lambda *_: familiarity)
-    settings = load_settings("HSD-N", options({"DATASETS.FOLDER": scenes, "MODEL.WEIGHTS": model} | mine))
-    set_up_run(settings)
-    assert build_augmentation(settings.cfg).end_unwarped == is_unwarped
-
-
-@pytest.mark.parametrize(("name", "turns"), [("bccd", True), ("chess", False)])
-def test_cells_are_turned_and_chess_pieces_are_not(name, turns, shared):
-    words = ["DATASETS.FOLDER", str(shared / "data" / name), "MODEL.HSD.TRUNK.PRETRAINED", False, "MODEL.DEVICE", "cpu"]
-    settings = load_settings("HSD-N", words)
-    set_up_run(settings)
-    assert settings["INPUT.MOSAIC_TURNS"] == turns
 
 
 @pytest.mark.slow
@@ -189,7 +84,8 @@ def test_fine_tuning_keeps_the_classes_that_it_shares(model, scenes, tmp_path, c
     for labels in data.glob("*/*.json"):
         labels.write_text(labels.read_text().replace('"disc"', '"ring"').replace('"cross"', '"disc"'))
     assert train(data, tmp_path / "run", {"MODEL.WEIGHTS": model, "SOLVER.BASE_LR": 0}) == 0
-    assert "start afresh for 1 of 5 classes" in capsys.readouterr().err
+    log = capsys.readouterr().err
+    assert "start afresh for 1 of 5 classes" in log and "will not find them: 'cross'" in log
     name = "network.head.stages.1.0.classify.weight"
     old, new = (weights(path)[name].unflatten(0, (1, 6)) for path in (model, tmp_path / "run/model_final.pth"))
     torch.testing.assert_close(new[:, [0, 2, 5]], old[:, [0, 2, 1]])

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 import hsd
 from hsd.cli import main
 from hsd.inference.model_file import read_model_file
-from hsd.modeling import Network
+from hsd.modeling.body import Body
 from hsd.ops.voting import GROUP_SIZE, vote
 
 SIDE = 14  # of the collage, in pictures
@@ -29,7 +29,7 @@ def widened(model, path, **limits):
     stored = read_model_file(model)
     small, selection = stored.build_network(), replace(stored.architecture.selection, **limits)
     stored.architecture = replace(stored.architecture, input_size=[96 * SIDE, 128 * SIDE], selection=selection)
-    levels = zip(small.anchors.split(small.head.level_anchors), Network(stored.architecture).body.shapes, strict=True)
+    levels = zip(small.anchors.split(small.head.level_anchors), Body(stored.architecture).shapes, strict=True)
     stored.weights["anchors"] = torch.cat(
         [
             own[0] + torch.cartesian_prod(torch.arange(rows), torch.arange(columns))[:, [1, 0, 1, 0]] * 96 * SIDE / rows

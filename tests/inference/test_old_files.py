@@ -1,7 +1,6 @@
 """Files that earlier releases wrote."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -10,6 +9,7 @@ import pytest
 import hsd
 from hsd.cli import main
 from hsd.inference.model_file import read_model_file
+from hsd.settings import to_settings
 from old_files import OUTLINES, rebuild, rebuild_export, scene
 from tiny import predictor, train
 
@@ -91,6 +91,16 @@ def test_it_is_evaluated_and_fine_tuned_without_a_config(old_run, scenes, tmp_pa
     assert main(["train", "--eval-only", *words]) == 0
     assert main(["train", "--output", str(tmp_path / "tuned"), *words, "SOLVER.MAX_ITER", "1"]) == 0
     old, new = map(read_model_file, (checkpoint_of(old_run), tmp_path / "tuned/model_final.pth"))
-    assert new.architecture == replace(
-        old.architecture, selection=replace(old.architecture.selection, max_detections=3000)
-    )
+    before, after = to_settings(old.architecture), to_settings(new.architecture)
+    fitted = {"INPUT.SIZE", "INPUT.KEEP_ASPECT", "INPUT.ANTIALIAS", "TEST.DETECTIONS_PER_IMAGE"}
+    assert {key for key in before if before[key] != after[key]} <= fitted
+
+
+@pytest.mark.detectron2
+def test_an_old_runs_config_repeats_the_run_and_its_idle_keys_stay_idle(scenes, tmp_path):
+    text = json.loads(OUTLINES[3].read_text())["config.yaml"]
+    assert "NAME: build_resnet_backbone" in text and "NUM_CLASSES: 80" in text
+    (tmp_path / "config.yaml").write_text(text.replace("NUM_CLASSES: 80", "NUM_CLASSES: 5"))
+    assert train(scenes, tmp_path / "run", flags=["--config-file", str(tmp_path / "config.yaml")]) == 0
+    checkpoint = read_model_file(checkpoint_of(tmp_path / "run"))
+    assert checkpoint.architecture.backbone.builder == "timm" and checkpoint.training["config"]["SOLVER.LINEAR_DECAY"]

@@ -37,7 +37,7 @@ def test_every_interface_gives_the_evaluators_boxes(precision, run, model, scene
 @torch.no_grad()
 def test_the_fast_path_gives_the_plain_paths_detections(model, pictures, tmp_path, monkeypatch):
     stored = read_model_file(model)
-    stored.architecture = replace(stored.architecture, reject_threshold=0.01)
+    stored.architecture = replace(stored.architecture, head=replace(stored.architecture.head, reject_threshold=0.01))
     stored.save(tmp_path / "rejecting.pth")
     monkeypatch.setattr("hsd.ops.deform_conv.SPARSE_MIN_OUTPUTS", 1)
     monkeypatch.setattr("hsd.ops.deform_conv.SPARSE_MAX_SHARE", 1)

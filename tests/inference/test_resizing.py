@@ -41,7 +41,7 @@ def test_prediction_pads_a_picture_as_training_does(model, size, fitted):
     expected[: fitted[0], : fitted[1]] = cv2.resize(image, fitted[::-1])
     np.testing.assert_allclose(warped(model, image, antialias=False), expected, atol=1)
     if min(size) > 1:
-        augmentation = Augmentation("none", (96, 128), flip="none", fill=(PADDING,) * 3, keep_aspect=True)
+        augmentation = Augmentation(recipe="none", size=(96, 128), flip="none", fill=(PADDING,) * 3, keep_aspect=True)
         sample = augmentation(image, np.zeros((0, 4)), np.array(size), np.random.default_rng(0))[0]
         assert np.abs(sample - expected).mean() < 1
 
@@ -50,7 +50,9 @@ def test_a_large_picture_is_as_grainy_in_prediction_as_in_training(model, scenes
     image = noise(699, 932)
     cv2.imwrite(str(tmp_path / "noise.png"), image)
     record = replace(load_split(scenes).splits["val"][0], path=str(tmp_path / "noise.png"), height=699, width=932)
-    trained_on = TrainingSamples([record], Augmentation("none", (96, 128)), seed=0, cache_bytes=0).draw(0).image
+    trained_on = (
+        TrainingSamples([record], Augmentation(recipe="none", size=(96, 128)), seed=0, cache_bytes=0).draw(0).image
+    )
     assert read_model_file(model).architecture.antialias
     assert warped(model, image).std() == pytest.approx(trained_on.std(), rel=0.3)
     assert warped(model, image, antialias=False).std() > 1.4 * trained_on.std()
@@ -66,7 +68,7 @@ def test_stretching_is_one_bilinear_resize(model, antialias, size):
 @pytest.mark.parametrize("tile", [0, 150])
 @pytest.mark.parametrize("recipe", ["ssd", "jitter", "none"])
 def test_a_square_stays_square_in_training_and_its_box_follows_it(recipe, tile, size):
-    augmentation = Augmentation(recipe, (96, 128), fill=(0, 0, 0), tile=tile, keep_aspect=True)
+    augmentation = Augmentation(recipe=recipe, size=(96, 128), fill=(0, 0, 0), tile=tile, keep_aspect=True)
     image, corner = np.zeros((*size, 3), np.uint8), np.array(size[::-1]) // 2 - 25
     image[corner[1] : corner[1] + 50, corner[0] : corner[0] + 50] = 255
     box = np.concatenate([corner, corner + 50])[None] / np.tile(size[::-1], 2)
@@ -84,7 +86,7 @@ def test_some_samples_show_only_a_band_with_its_boxes():
     image = np.zeros((96, 128, 3), np.uint8)
     image[50:70, 80:100] = 255
     whole = Sample("", image, np.array([[80.0, 50, 100, 70]]), np.array([3]))
-    augmentation = Augmentation("jitter", (96, 128), keep_aspect=True)
+    augmentation = Augmentation(recipe="jitter", size=(96, 128), keep_aspect=True)
     samples = [augmentation.narrowed(whole, np.random.default_rng(seed)) for seed in range(300)]
     narrowed = [sample for sample in samples if sample is not whole]
     assert 25 < len(narrowed) < 65

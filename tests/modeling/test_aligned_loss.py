@@ -1,18 +1,17 @@
 """The criterion of HSD-N, against a plain loop over objects."""
 
 import math
-from functools import partial
 
 import pytest
 import torch
 from torchvision.ops import box_iou, generalized_box_iou
 
 from hsd.modeling import Targets, aligned_loss, detection_losses
-from hsd.modeling.aligned_loss import aligned_terms
+from hsd.modeling.architecture import LossSettings
 from hsd.modeling.head import StageOutput
 from hsd.ops.boxes import decode_boxes
 
-CRITERION = partial(aligned_terms, negatives_per_positive=3)
+SETTINGS = LossSettings(name="aligned")
 CPU = torch.device("cpu")
 
 
@@ -55,7 +54,7 @@ def test_a_batch_gives_what_a_loop_over_objects_gives(seed):
     torch.manual_seed(seed)
     stage = stage_of(random_boxes(3, 200), torch.randn(3, 200, 4) * 0.1, torch.randn(3, 200, 4))
     objects, classes = [random_boxes(count) for count in (6, 1, 0)], [torch.randint(3, (n,)) for n in (6, 1, 0)]
-    losses = detection_losses([stage], Targets.pad(objects, classes, CPU), CRITERION)
+    losses = detection_losses([stage], Targets.pad(objects, classes, CPU), SETTINGS)
     sums = sum(map(plain_sums, stage.references, stage.boxes, stage.logits.softmax(dim=-1), objects, classes))
     torch.testing.assert_close(list(losses.values()), [sums[0] / sums[1], sums[2] / sums[3]], rtol=1e-4, atol=0)
 
@@ -64,7 +63,7 @@ def test_an_anchor_learns_one_of_two_equal_objects():
     box = torch.tensor([[0.0, 0, 10, 10]])
     logits = torch.zeros(1, 1, 4, requires_grad=True)
     targets = Targets.pad([box.repeat(2, 1)], [torch.tensor([0, 1])], CPU)
-    loss = detection_losses([stage_of(box[None], torch.zeros(1, 1, 4), logits)], targets, CRITERION)["loss_class1"]
+    loss = detection_losses([stage_of(box[None], torch.zeros(1, 1, 4), logits)], targets, SETTINGS)["loss_class1"]
     assert loss.item() == pytest.approx(math.log(4)) and torch.autograd.grad(loss, logits)[0].argmin() == 2
 
 
@@ -74,5 +73,5 @@ def test_odd_objects_and_wild_outputs_have_finite_gradients(objects, scale):
     torch.manual_seed(0)
     outputs = [(torch.randn(1, 50, 4) * scale).requires_grad_() for _ in range(2)]
     targets = Targets.pad([torch.tensor(objects).view(-1, 4)], [torch.zeros(len(objects), dtype=torch.int64)], CPU)
-    total = sum(detection_losses([stage_of(random_boxes(1, 50), *outputs)], targets, CRITERION).values())
+    total = sum(detection_losses([stage_of(random_boxes(1, 50), *outputs)], targets, SETTINGS).values())
     assert total > 0 and all(tensor.isfinite().all() for tensor in (total, *torch.autograd.grad(total, outputs)))

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
+from hsd.engine.config import load_config
 from hsd.engine.meta_arch import build_network
-from hsd.engine.settings import load_settings
 from hsd.ops.boxes import encode_boxes
 from tiny import options
 
@@ -14,7 +14,7 @@ NO_DROPOUT = {"MODEL.HSD.BACKBONE_DROPOUT": 0}
 
 def untrained(changes):
     torch.manual_seed(0)
-    return build_network(load_settings("HSD-N", options(changes)).cfg)
+    return build_network(load_config("HSD-N", options(changes)))
 
 
 def pictures():

@@ -1,16 +1,15 @@
 """The rules of the loss that the authors' reference outputs do not exercise."""
 
 import math
-from functools import partial
 
 import pytest
 import torch
 
 from hsd.modeling import Targets, detection_losses
+from hsd.modeling.architecture import LossSettings
 from hsd.modeling.head import StageOutput
-from hsd.modeling.multibox_loss import MultiboxSpec, multibox_terms
 
-SPEC = MultiboxSpec(box_iou=0.5, class_iou=0.5, classify_regressed=True, negatives_per_positive=3)
+SETTINGS = LossSettings(box_iou=[0.5], class_iou=[0.5], classify_regressed=True, negatives_per_positive=3)
 
 
 def losses_and_gradient(boxes, objects, classes, kept=None):
@@ -20,7 +19,7 @@ def losses_and_gradient(boxes, objects, classes, kept=None):
     kept = torch.tensor([kept or [True] * boxes.shape[1]])
     stage = StageOutput(boxes, torch.zeros_like(boxes), torch.ones(4), boxes, logits, kept, [])
     targets = Targets.pad([torch.tensor(objects).view(-1, 4)], [torch.tensor(classes)], torch.device("cpu"))
-    losses = detection_losses([stage], targets, partial(multibox_terms, specs=[SPEC]))
+    losses = detection_losses([stage], targets, SETTINGS)
     return losses, torch.autograd.grad(losses["loss_class1"], logits)[0][0]
 
 

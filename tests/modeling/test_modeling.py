@@ -7,13 +7,13 @@ import timm
 import torch
 from torch import nn
 
+from hsd.engine.config import load_config
 from hsd.engine.meta_arch import HSDDetector, build_network
-from hsd.engine.settings import load_settings
 from hsd.errors import UserError
 from hsd.inference.runtimes.pytorch import TorchRunner
-from hsd.modeling import TopDownSpec, backbones
-from hsd.modeling.depthwise import DepthwiseConv, speed_up_depthwise
-from hsd.modeling.familiarity import familiarity
+from hsd.modeling.architecture import TopDownSettings
+from hsd.modeling.backbones.depthwise import DepthwiseConv, speed_up_depthwise
+from hsd.modeling.backbones.familiarity import familiarity
 from hsd.modeling.layers import MapShape, NonLocal
 from hsd.modeling.top_down import LocalTopDown
 from tiny import options
@@ -22,14 +22,14 @@ SSD300_SIDES = [38, 19, 10, 5, 3, 1]
 
 
 def tiny_config(changes=None):
-    return load_settings("HSD-N", options(changes)).cfg
+    return load_config("HSD-N", options(changes))
 
 
 @pytest.mark.parametrize("variant", "abc")
 @pytest.mark.parametrize("reach", [1, 2, 3])
 def test_a_level_hears_only_from_within_its_reach(reach, variant):
     torch.manual_seed(0)
-    module = LocalTopDown([MapShape(6, side, side) for side in SSD300_SIDES], TopDownSpec(reach, 8, variant, True))
+    module = LocalTopDown([MapShape(6, side, side) for side in SSD300_SIDES], TopDownSettings(reach, 8, variant, True))
     levels = [torch.randn(2, 6, side, side, requires_grad=True) for side in SSD300_SIDES]
     for n, output in enumerate(module(levels)):
         assert output.shape[1] == module.out_channels[n] == 6 + 8 * min(reach, 5 - n)
@@ -76,7 +76,8 @@ def test_pictures_are_familiar_if_they_are_varied_and_like_those_learnt():
         for _ in range(40):
             network(pictures(8, 0, 255))
     before = copy.deepcopy(network.state_dict())
-    assert familiarity(network, pictures(16, 0, 255)) > 3 and familiarity(network, pictures(16, 20, 40)) < 1
+    varied, alike = (network.normalize(pictures(16, *levels)) for levels in ((0, 255), (20, 40)))
+    assert familiarity(network.body.backbone, varied) > 3 and familiarity(network.body.backbone, alike) < 1
     torch.testing.assert_close(network.state_dict(), before)
     assert all(module.training for module in network.modules())
 
@@ -105,7 +106,7 @@ def test_any_timm_backbone_builds_and_folds(name):
 def test_imagenet_weights_read_bgr_as_they_read_rgb(name, monkeypatch):
     classifier = timm.create_model(name, features_only=name != "vgg16").eval()
     monkeypatch.setattr(timm, "create_model", lambda *_, **__: copy.deepcopy(classifier))
-    cfg = load_settings("HSD-VGG16-320").cfg if name == "vgg16" else tiny_config({"MODEL.HSD.TRUNK.PRETRAINED": True})
+    cfg = load_config("HSD-VGG16-320") if name == "vgg16" else tiny_config({"MODEL.HSD.TRUNK.PRETRAINED": True})
     model = HSDDetector(cfg)
     model.ensure_weights()
     backbone, rgb = model.network.body.backbone.eval(), torch.randn(1, 3, 64, 64)

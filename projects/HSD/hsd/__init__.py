@@ -1,6 +1,7 @@
 """The Hierarchical Shot Detector.
 
-`load` opens a model for prediction. `add_hsd_config` prepares a Detectron2 config and registers `HSDDetector`.
+`load` opens a model for prediction. `add_hsd_config` prepares a Detectron2 config and registers `HSDDetector`,
+and `Trainer` trains one.
 """
 
 from __future__ import annotations
@@ -14,12 +15,12 @@ from .compatibility import TorchScriptStandIn
 
 if TYPE_CHECKING:
     from .detections import Detections
-    from .engine import HSDDetector, add_hsd_config
+    from .engine import HSDDetector, Trainer, add_hsd_config, eval_only
     from .errors import UserError
     from .inference import Detector, load
 
 __version__ = "0.5.0"
-__all__ = ["Detections", "Detector", "HSDDetector", "UserError", "add_hsd_config", "load"]
+__all__ = ["Detections", "Detector", "HSDDetector", "Trainer", "UserError", "add_hsd_config", "eval_only", "load"]
 
 PRECISIONS = ("auto", "float32", "half")
 
@@ -34,7 +35,9 @@ _HOMES = {
     "Detections": "detections",
     "Detector": "inference",
     "HSDDetector": "engine",
+    "Trainer": "engine",
     "UserError": "errors",
+    "eval_only": "engine",
     "add_hsd_config": "engine",
     "load": "inference",
 }

@@ -40,6 +40,10 @@ class Detections:
     classes: np.ndarray
     class_names: Sequence[str]
 
+    @classmethod
+    def none(cls, class_names: Sequence[str]) -> Detections:
+        return cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, int), class_names)
+
     @property
     def names(self) -> Names:
         """The class name of each detection. `found[found.names == "cat"]` selects one class."""

@@ -12,7 +12,8 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
 
 from .. import PRECISIONS, __version__
 from ..errors import UserError
@@ -63,11 +64,25 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     args = build_parser(words[0] if words else None).parse_args(words)
+    return reporting_mistakes(args.run)(args)
+
+
+def reporting_mistakes[**Arguments](command: Callable[Arguments, int | None]) -> Callable[Arguments, int]:
+    """Make a command log to standard error, and end on a user's mistake with a message and status 2."""
+
+    @wraps(command)
+    def reporting(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> int:
+        return _status_of(partial(command, *arguments, **keywords))
+
+    return reporting
+
+
+def _status_of(command: Callable[[], int | None]) -> int:
     logger = logging.getLogger("hsd")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.setLevel(logging.INFO)
     try:
-        return args.run(args) or 0
+        return command() or 0
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

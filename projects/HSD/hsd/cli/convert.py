@@ -17,7 +17,7 @@ def run(args: argparse.Namespace) -> None:
     if args.output.exists():
         raise UserError(f"{args.output} exists already. Choose another --output, or delete it.")
 
-    from ..engine.released import convert_checkpoint
+    from ..engine.authors import convert_checkpoint
 
     model, config = convert_checkpoint(args.checkpoint)
     model.save(args.output)

@@ -8,11 +8,34 @@ from typing import Any
 
 import torch
 from detectron2.config import CfgNode, configurable
+from detectron2.layers import ShapeSpec
+from detectron2.modeling import build_anchor_generator
 from detectron2.modeling.anchor_generator import ANCHOR_GENERATOR_REGISTRY, DefaultAnchorGenerator
 from torch import Tensor
 
 from ..errors import UserError
-from .settings import is_list_of_numbers
+from ..modeling import Architecture
+from ..modeling.layers import MapShape
+
+
+def place_anchors(cfg: CfgNode, architecture: Architecture, shapes: Sequence[MapShape]) -> list[Tensor]:
+    """Each level's (H * W * N, 4) anchors, from the generator that the config names."""
+    check_anchors(architecture)
+    generator = build_anchor_generator(cfg, [ShapeSpec(stride=stride) for stride in architecture.strides])
+    return [boxes.tensor for boxes in generator([torch.empty(0, shape.height, shape.width) for shape in shapes])]
+
+
+def check_anchors(architecture: Architecture) -> None:
+    anchors, levels = architecture.anchors, len(architecture.strides)
+    if anchors.generator not in ANCHOR_GENERATOR_REGISTRY:
+        raise UserError(f"MODEL.ANCHOR_GENERATOR.NAME is {anchors.generator}, which is not in Detectron2's registry.")
+    for name, entries, other_count in (
+        ("SIZES", anchors.sizes, levels),
+        ("ASPECT_RATIOS", anchors.ratios, 1),
+        ("STEPS", anchors.steps, 0),
+    ):
+        if len(entries) not in (levels, other_count):
+            raise UserError(f"MODEL.ANCHOR_GENERATOR.{name} needs an entry for each of the {levels} levels.")
 
 
 @ANCHOR_GENERATOR_REGISTRY.register()
@@ -29,30 +52,17 @@ class HSDAnchorGenerator(DefaultAnchorGenerator):
         super().__init__(**arguments)
 
     @classmethod
-    def from_config(cls, cfg: CfgNode, input_shape: object = None) -> dict[str, Any]:
-        anchors, trunk = cfg.MODEL.ANCHOR_GENERATOR, cfg.MODEL.HSD.TRUNK
-        extra_strides = [trunk.STRIDES[-1] * 2 ** (n + 1) for n in range(len(trunk.EXTRA_BLOCKS))]
-        strides = anchors.STEPS or [*trunk.STRIDES, *extra_strides]
-        for key, lengths in (("SIZES", [len(strides)]), ("ASPECT_RATIOS", [1, len(strides)])):
-            are_positive = all(is_list_of_numbers(entry) and min(entry, default=0) > 0 for entry in anchors[key])
-            if len(anchors[key]) not in lengths or not are_positive:
-                raise UserError(
-                    f"MODEL.ANCHOR_GENERATOR.{key} needs positive numbers for each of the {len(strides)} levels."
-                )
-        return {
-            "sizes": anchors.SIZES,
-            "aspect_ratios": anchors.ASPECT_RATIOS,
-            "strides": strides,
-            "offset": anchors.OFFSET,
-            "largest": cfg.INPUT.SIZE if anchors.CAP else None,
-        }
+    def from_config(cls, cfg: CfgNode, input_shape: Sequence[ShapeSpec]) -> dict[str, Any]:
+        anchors = cfg.MODEL.ANCHOR_GENERATOR
+        arguments = super().from_config(cfg, input_shape)
+        return arguments | {"strides": anchors.STEPS or arguments["strides"], "largest": anchors.CAP and cfg.INPUT.SIZE}
 
     def generate_cell_anchors(self, sizes: Sequence[float], aspect_ratios: Sequence[float]) -> Tensor:
         """(N, 4), centred on the origin."""
         size, *next_sizes = sizes
         squares = super().generate_cell_anchors([math.sqrt(size * other) for other in next_sizes], [1]).view(-1, 4)
         anchors = torch.cat([super().generate_cell_anchors([size], aspect_ratios), squares])
-        if self.largest is None:
+        if not self.largest:
             return anchors
         half = torch.tensor(self.largest).flip(0).repeat(2) / 2
         return anchors.clamp(-half, half)

@@ -19,10 +19,10 @@ from detectron2.utils import comm
 from torch import distributed, multiprocessing
 
 from ..cores import usable_cores
-from ..errors import UserError
+from ..errors import Stopped, UserError
 from .signals import on_stop_signals
 
-Job = Callable[[], int]
+Job = Callable[[], object]
 
 
 def launch(job: Job, on_gpus: bool, processes: int, machines: int, machine_rank: int, url: str) -> int:
@@ -33,7 +33,7 @@ def launch(job: Job, on_gpus: bool, processes: int, machines: int, machine_rank:
         distributed.init_process_group("nccl" if on_gpus else "gloo")
         _work(job)
     if processes * machines <= 1:
-        return job()
+        return _status_of(job)
     if machines > 1 and url == "auto":
         raise UserError("Several machines need --dist-url tcp://HOST:PORT, with the address of machine 0.")
     if on_gpus and processes > torch.cuda.device_count():
@@ -48,6 +48,14 @@ def launch(job: Job, on_gpus: bool, processes: int, machines: int, machine_rank:
                 multiprocessing.spawn(_work_on_cpu, (job, url, processes, machines, machine_rank), processes)
     except multiprocessing.ProcessExitedException as error:
         return error.exit_code if error.exit_code > 0 else 128 - error.exit_code
+    return 0
+
+
+def _status_of(job: Job) -> int:
+    try:
+        job()
+    except Stopped as stop:
+        return 128 + stop.signal_number
     return 0
 
 
@@ -71,7 +79,7 @@ def _work(job: Job) -> NoReturn:
     logger.handlers = [logging.StreamHandler()]
     logger.setLevel(logging.INFO if comm.is_main_process() else logging.ERROR)
     try:
-        status = job()
+        status = _status_of(job)
     except UserError as error:
         logger.error("error: %s", error)
         _exit(2)

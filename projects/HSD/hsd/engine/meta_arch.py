@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from detectron2.config import CfgNode, configurable
+from detectron2.data import MetadataCatalog
 from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
@@ -15,39 +18,33 @@ from torch import Tensor, nn
 from ..detections import Detections
 from ..errors import UserError
 from ..inference import Detector
-from ..inference.model_file import refuse_unusable
-from ..inference.model_file.archive import read_checkpoint
+from ..inference.model_file import PREFIX, ModelFile, NoDescriptionError, describe, read_model_file
 from ..inference.runtimes.pytorch import TorchRunner
-from ..modeling import Criterion, Network, Targets, detection_losses
+from ..modeling import Network, Targets, detection_losses
 from ..modeling.backbones import build_backbone
-from ..modeling.freezing import freeze_early_layers
-from ..modeling.stage import use_backend
-from .anchors import HSDAnchorGenerator
-from .specs import build_architecture, build_criterion
+from ..modeling.backbones.freezing import freeze_early_layers
+from ..modeling.head import StageOutput
+from .anchors import place_anchors
+from .config import Config, check_config, read_architecture
+from .config.node import as_config
+from .config.unread import MODEL_KEYS, refuse_unread
+from .datasets import class_settings, lend_class_names, registered_class_names
+from .weights import adapted_weights, misfit, with_stored_settings
 
-ALIGNED_OBJECT_PRIOR = 0.01
 
-
-def build_network(cfg: CfgNode) -> Network:
-    """A network with the config's anchors and random weights."""
-    network = Network(build_architecture(cfg))
-    grids = [torch.empty(0, shape.height, shape.width) for shape in network.body.shapes]
-    network.anchors.copy_(Boxes.cat(HSDAnchorGenerator(cfg)(grids)).tensor)
-    hsd = cfg.MODEL.HSD
-    use_backend(network, hsd.DEFORM_BACKEND)
-    network.body.dropout.p, network.head.box_noise = hsd.BACKBONE_DROPOUT, hsd.BOX_NOISE
-    if hsd.LOSS == "aligned":
-        network.head.expect_objects(ALIGNED_OBJECT_PRIOR)
-    if hsd.OFFSET_SPAN and hsd.OFFSET_CONVS == 2:
-        network.head.start_on_boxes(network.anchors, cfg.INPUT.SIZE, hsd.OFFSET_SPAN)
-    return network
+def build_network(cfg: Config) -> Network:
+    """With random weights."""
+    check_config(cfg)
+    architecture = read_architecture(cfg)
+    return Network(architecture, partial(place_anchors, cfg, architecture), cfg.MODEL.HSD.DEFORM_BACKEND)
 
 
 @META_ARCH_REGISTRY.register()
 class HSDDetector(nn.Module):
-    """Takes and gives what Detectron2's detectors do. Images are BGR and of any size: the model warps them.
+    """Takes and gives what Detectron2's detectors do. Images are BGR and of any size: the model resizes them.
 
-    It refuses weights that do not fit, and to predict with none, where Detectron2 would only warn.
+    It refuses weights that do not fit, and to predict without trained ones, where Detectron2 would only warn.
+    Its state describes it, so whatever saves that state writes a model file.
     """
 
     @configurable
@@ -55,90 +52,117 @@ class HSDDetector(nn.Module):
         self,
         *,
         network: Network,
-        criterion: Criterion,
-        pretrained: bool = True,
+        start: ModelFile | None = None,
         freeze_at: int = 0,
         freeze_norm: bool = False,
         freeze_backbone_norm: bool = False,
         precision: str = "auto",
+        test_set: str | None = None,
     ) -> None:
         """
         Args:
-            pretrained: if training starts before any weights were loaded, the backbone starts from ImageNet's.
+            start: a model to take the weights from. It may have other classes, and another input size.
             freeze_at: the backbone is fixed up to the stride 2 ** freeze_at, or 4 for 2, as in Detectron2's ResNet.
             freeze_norm: no batch norm updates its statistics.
             freeze_backbone_norm: none in the backbone does.
             precision: of prediction, as in `hsd.load`.
+            test_set: the data set from whose metadata `DefaultPredictor` takes the names of the classes.
         """
         super().__init__()
-        self.network = network
-        self.criterion = criterion
-        self.pretrained = pretrained
-        self.precision = precision
-        self.has_weights = False
+        self.network, self.precision = network, precision
+        self._has_weights = self._is_trained = False
+        self._adapted: Collection[str] = ()
         self._detector: Detector | None = None
-        frozen_stride = 2**freeze_at if freeze_at else 0
-        self._fixed_layers = freeze_early_layers(network.body.backbone, network.architecture.input_size, frozen_stride)
+        backbone, frozen_stride = network.body.backbone, 2**freeze_at if freeze_at else 0
+        self._fixed_layers = freeze_early_layers(backbone, network.architecture.input_size, frozen_stride)
         if freeze_norm or freeze_backbone_norm:
-            self.freeze_norms(network if freeze_norm else network.body.backbone)
+            part = network if freeze_norm else backbone
+            self._fixed_layers += [module for module in part.modules() if isinstance(module, nn.BatchNorm2d)]
+        if start is not None:
+            self._start_from(start)
+        self._lent = lend_class_names(test_set, network.architecture.names) if start and test_set else None
+        self.register_state_dict_post_hook(HSDDetector._describe)
+        self.register_load_state_dict_pre_hook(HSDDetector._before_loading)
         self.register_load_state_dict_post_hook(HSDDetector._after_loading)
         self.train()
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        weights = Path(cfg.MODEL.WEIGHTS)
+        cfg, start = as_config(cfg), None
+        if cls is HSDDetector:  # a subclass may read more
+            refuse_unread(cfg, MODEL_KEYS)
         # Detectron2 is about to open this file: it would unpickle some kinds unchecked, and knows no format version.
-        if weights.is_file() or weights.suffix == ".pkl":
-            refuse_unusable(read_checkpoint(weights), weights)
+        if (weights := Path(cfg.MODEL.WEIGHTS)).is_file() or weights.suffix == ".pkl":
+            with suppress(NoDescriptionError):  # bare weights are the checkpointer's to load
+                start = read_model_file(weights)
+                cfg = with_stored_settings(cfg, start)
+        names = cfg.MODEL.HSD.CLASS_NAMES if cfg.is_given("MODEL.HSD.CLASS_NAMES") else registered_class_names(cfg)
         return {
-            "network": build_network(cfg),
-            "criterion": build_criterion(cfg),
-            "pretrained": cfg.MODEL.HSD.TRUNK.PRETRAINED,
+            "network": build_network(cfg.suggest(class_settings(cfg, names)) if names else cfg),
+            "start": start,
             "freeze_at": cfg.MODEL.BACKBONE.FREEZE_AT,
             "freeze_norm": cfg.SOLVER.FREEZE_NORM,
             "freeze_backbone_norm": cfg.SOLVER.FREEZE_BACKBONE_NORM,
             "precision": cfg.TEST.PRECISION,
+            "test_set": next(iter(cfg.DATASETS.TEST), None),
         }
 
     @property
     def device(self) -> torch.device:
         return self.network.anchors.device
 
-    def freeze_norms(self, part: nn.Module) -> None:
-        """Keep the statistics of the batch norms in a part of the network."""
-        self._fixed_layers += [module.eval() for module in part.modules() if isinstance(module, nn.BatchNorm2d)]
-
     def ensure_weights(self) -> None:
         """Start from ImageNet, unless weights were loaded. Building a model alone never downloads anything."""
-        if self.pretrained and not self.has_weights:
-            architecture = self.network.architecture
-            imagenet = build_backbone(architecture.trunk, architecture.input_size, pretrained=True)
-            self.network.body.backbone.load_state_dict(imagenet.state_dict())
-        self.has_weights = True
+        architecture = self.network.architecture
+        if architecture.backbone.pretrained and not self._has_weights:
+            self.network.body.backbone.load_state_dict(build_backbone(architecture, pretrained=True).state_dict())
+        self._has_weights = True
 
-    def forward(self, batched_inputs: list[dict[str, Any]]) -> dict[str, Tensor] | list[dict[str, Instances]]:
+    def return_class_names(self) -> None:
+        """Give the test set back its own metadata; see `lend_class_names`."""
+        if self._lent:
+            MetadataCatalog[self._lent.name], self._lent = self._lent, None
+
+    def forward(self, batched_inputs: list[dict[str, Any]]) -> dict[str, Tensor] | list[dict[str, Any]]:
         """Losses in training. Otherwise each input's "instances", in the frame of its "height" and "width"."""
-        return self._losses(batched_inputs) if self.training else self._predict(batched_inputs)
+        if self.training:
+            self.ensure_weights()
+            self._is_trained = True
+            return self.losses(self.network(self._resized(batched_inputs)), self._targets(batched_inputs))
+        if torch.jit.is_tracing():
+            # A counter of FLOPs follows plain operators, and takes tensors only.
+            last = self.network(self._resized(batched_inputs))[-1]
+            return [{"boxes": last.boxes, "logits": last.logits}]
+        return self._predict(batched_inputs)
 
-    def _losses(self, batched_inputs: list[dict[str, Any]]) -> dict[str, Tensor]:
-        self.ensure_weights()
-        images = torch.cat([self.network.warp(item["image"].unsqueeze(0)) for item in batched_inputs])
+    def losses(self, stages: list[StageOutput], targets: Targets) -> dict[str, Tensor]:
+        """By name. A subclass may add its own."""
+        return detection_losses(stages, targets, self.network.architecture.loss)
+
+    def _resized(self, batched_inputs: list[dict[str, Any]]) -> Tensor:
+        return torch.cat([self.network.warp(item["image"].unsqueeze(0)) for item in batched_inputs])
+
+    def _targets(self, batched_inputs: list[dict[str, Any]]) -> Targets:
         boxes = [item["instances"].gt_boxes.clone() for item in batched_inputs]
         for image_boxes, item in zip(boxes, batched_inputs, strict=True):
             height, width = item["image"].shape[1:]
             rows, columns = self.network.architecture.resizing.fitted(height, width)
             image_boxes.scale(columns / width, rows / height)
         classes = [item["instances"].gt_classes for item in batched_inputs]
-        targets = Targets.pad([image_boxes.tensor for image_boxes in boxes], classes, self.device)
-        return detection_losses(self.network(images), targets, self.criterion)
+        return Targets.pad([image_boxes.tensor for image_boxes in boxes], classes, self.device)
 
     def _predict(self, batched_inputs: list[dict[str, Any]]) -> list[dict[str, Instances]]:
-        if not self.has_weights:
+        architecture = self.network.architecture
+        if not self._has_weights:
             raise UserError("The model has no trained weights. Set MODEL.WEIGHTS to a run's model_final.pth.")
+        if not self._is_trained:
+            raise UserError(
+                f"MODEL.WEIGHTS does not fit this config: it was not trained on the classes {architecture.names}. "
+                "Train it, or leave out MODEL.HSD.NUM_CLASSES, CLASS_NAMES and DATASETS.TRAIN to predict its own."
+            )
         if self._detector is None:
-            architecture = self.network.architecture
-            numbers = [str(index) for index in range(architecture.num_classes)]
-            self._detector = Detector(TorchRunner(self.network, self.precision), numbers, tile=architecture.tile)
+            runner = TorchRunner(self.network, self.precision)
+            self._detector = Detector(runner, architecture.names, tile=architecture.tile)
         images = [item["image"].permute(1, 2, 0).cpu().numpy() for item in batched_inputs]
         results = self._detector.detect_batch(images, threshold=0)
         return [{"instances": self._as_instances(*pair)} for pair in zip(batched_inputs, results, strict=True)]
@@ -151,16 +175,37 @@ class HSDDetector(nn.Module):
         scores, classes = torch.from_numpy(found.scores), torch.from_numpy(found.classes)
         return Instances((height, width), pred_boxes=boxes, scores=scores, pred_classes=classes).to(self.device)
 
+    def _start_from(self, start: ModelFile) -> None:
+        own, adapted = self.network.state_dict(), adapted_weights(start, self.network)
+        weights = start.weights | adapted
+        missing = [name for name in own if name not in weights or weights[name].shape != own[name].shape]
+        if (unknown := [name for name in weights if name not in own]) or missing:
+            raise misfit(str(start.path), missing, unknown)
+        self.network.load_state_dict(weights)
+        self._adapted = {PREFIX + name for name in adapted}
+        self._has_weights, self._is_trained = True, start.class_names == self.network.architecture.names
+
+    def _describe(self, _state: object, _prefix: str, metadata: dict[str, Any]) -> None:
+        metadata.update(describe(self.network.architecture))
+
+    def _before_loading(self, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+        """A checkpointer loads MODEL.WEIGHTS once more, and must not undo what was adapted in them."""
+        own = self.network.state_dict(prefix=PREFIX)
+        if self._adapted and all(
+            prefix + name in state and state[prefix + name].cpu().equal(own[name].cpu())
+            for name in own.keys() - self._adapted
+        ):
+            state.update({prefix + name: own[name] for name in self._adapted})
+        else:
+            self._is_trained = True
+
     def _after_loading(self, incompatible: Any) -> None:
+        self.return_class_names()
         # Detectron2's checkpointer drops tensors of the wrong shape, so those show up here as missing.
-        missing, unexpected = incompatible.missing_keys, incompatible.unexpected_keys
-        if missing or unexpected:
-            raise UserError(
-                f"MODEL.WEIGHTS does not fit this config: {len(missing)} tensors are missing or have another shape, "
-                f"and {len(unexpected)} are unknown, such as {(missing + unexpected)[0]}. The classes, input size or "
-                "architecture differ: use the config.yaml that was saved beside the weights."
-            )
-        self.has_weights, self._detector = True, None
+        missing = [name for name in incompatible.missing_keys if PREFIX in name]
+        if (unknown := [name for name in incompatible.unexpected_keys if PREFIX in name]) or missing:
+            raise misfit("MODEL.WEIGHTS", missing, unknown)
+        self._has_weights, self._detector = True, None
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

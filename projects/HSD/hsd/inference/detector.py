@@ -101,8 +101,7 @@ class Detector:
         A record without an image gets none. One whose image can no longer be read loses its path, and gets none.
         """
         most = most or scored_detections(records)
-        nothing = Detections(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, int), self.class_names)
-        found = [nothing] * len(records)
+        found = [Detections.none(self.class_names)] * len(records)
         images = enumerate(read_ahead(_read_record, records, self.runner.batch_size))
         shown = tqdm(images, "detecting", len(records), leave=False, disable=None, unit="image")
         for batch in batched(((index, image) for index, image in shown if image is not None), self.runner.batch_size):

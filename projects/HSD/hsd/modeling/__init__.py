@@ -1,18 +1,8 @@
-"""The network in plain PyTorch. Nothing here reads a config or needs Detectron2."""
+"""The network and its losses in plain PyTorch. Only a backbone from Detectron2's registry needs Detectron2."""
 
-from .architecture import Architecture, EnhanceSpec, SelectionSpec, StageSpec, TopDownSpec, TrunkSpec
-from .losses import Criterion, Targets, detection_losses
+from .architecture import Architecture
+from .head import StageOutput
+from .losses import Targets, detection_losses
 from .network import Network
 
-__all__ = [
-    "Architecture",
-    "Criterion",
-    "EnhanceSpec",
-    "Network",
-    "SelectionSpec",
-    "StageSpec",
-    "Targets",
-    "TopDownSpec",
-    "TrunkSpec",
-    "detection_losses",
-]
+__all__ = ["Architecture", "Network", "StageOutput", "Targets", "detection_losses"]

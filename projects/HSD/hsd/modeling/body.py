@@ -18,25 +18,24 @@ class Body(nn.Module):
 
     Attributes:
         shapes: of each level as the head gets it.
-        dropout: of the backbone's maps. Its rate is up to whoever trains, so the architecture does not hold it.
     """
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        trunk = architecture.trunk
-        self.backbone = build_backbone(trunk, architecture.input_size)
-        self.dropout = nn.Dropout2d(0.0)
+        settings = architecture.backbone
+        self.backbone = build_backbone(architecture)
+        self.dropout = nn.Dropout2d(settings.dropout)
         self.extras = nn.ModuleList()
         # Running a blank image through is the one way to learn any backbone's sizes, with its own rounding.
         try:
             with torch.no_grad():
                 levels = self.backbone.eval()(torch.zeros(1, 3, *architecture.input_size))
-                for notation in trunk.extra_blocks:
-                    self.extras.append(Block(notation, levels[-1].shape[1], trunk.extra_norm))
+                for notation in settings.extra_blocks:
+                    self.extras.append(Block(notation, levels[-1].shape[1], settings.extra_norm))
                     levels.append(self.extras[-1].eval()(levels[-1]))
         except (RuntimeError, AssertionError) as error:
             raise UserError(
-                f"{trunk.name} and its extra blocks cannot take an input of {architecture.input_size}: {error}"
+                f"The backbone and its extra blocks cannot take an input of {architecture.input_size}: {error}"
             ) from error
         shapes = [MapShape(*level.shape[1:]) for level in levels]
 
@@ -49,7 +48,7 @@ class Body(nn.Module):
         if self.pyramid and len(set(channels)) > 1:
             raise UserError(f"MODEL.HSD.PYRAMID needs levels of one width, not {channels}. Set MODEL.HSD.LATERAL.")
 
-        self.num_stages = len(architecture.stages)
+        self.num_stages = architecture.head.num_stages
         self.enhanced_stage = architecture.enhance.before_stage
         self.enhance = FeatureEnhance(channels, architecture.enhance) if self.enhanced_stage else nn.Identity()
         self.train()

@@ -9,18 +9,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .architecture import EnhanceSpec
+from .architecture import EnhanceSettings
 from .layers import Block, ConvUnit
 
 
 class Branches(nn.Module):
     """Parallel blocks, concatenated and fused by a 3x3 convolution."""
 
-    def __init__(self, in_channels: int, channels: int, spec: EnhanceSpec) -> None:
+    def __init__(self, in_channels: int, channels: int, settings: EnhanceSettings) -> None:
         super().__init__()
-        branches = [Block(notation, in_channels) for notation in spec.branches]
+        branches = [Block(notation, in_channels) for notation in settings.branches]
         self.branches = nn.ModuleList(branches)
-        self.dropout = nn.Dropout2d(spec.dropout)
+        self.dropout = nn.Dropout2d(settings.dropout)
         self.fuse = ConvUnit(sum(branch.out_channels for branch in branches), channels, 3)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -30,14 +30,14 @@ class Branches(nn.Module):
 class FeatureEnhance(nn.Module):
     """Maps each level to a new one of the same shape."""
 
-    def __init__(self, channels: Sequence[int], spec: EnhanceSpec) -> None:
+    def __init__(self, channels: Sequence[int], settings: EnhanceSettings) -> None:
         super().__init__()
-        self.join_next_level = spec.join_next_level
+        self.join_next_level = settings.join_next_level
         self.levels = nn.ModuleList(
-            Branches(own + above * spec.join_next_level, own, spec) for own, above in pairwise(channels)
+            Branches(own + above * settings.join_next_level, own, settings) for own, above in pairwise(channels)
         )
         top = channels[-1]
-        self.levels.append(Branches(top, top, spec) if spec.on_top_level else ConvUnit(top, top, 3))
+        self.levels.append(Branches(top, top, settings) if settings.on_top_level else ConvUnit(top, top, 3))
 
     def forward(self, levels: list[Tensor]) -> list[Tensor]:
         if self.join_next_level:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
-from .depthwise import DepthwiseConv
-from .freezing import count_uses
+from .backbones.depthwise import DepthwiseConv
+from .backbones.freezing import count_uses
 from .network import Network
 
 # Other subclasses of Conv2d may pad or standardise their weights, so nothing may be rewritten in them.

@@ -16,6 +16,7 @@ from .stage import ROC
 
 # A box's size takes the errors of two edges, and its centre only their mean.
 NOISE_BY_DELTA = (1.0, 1.0, 1.5, 1.5)
+ALIGNED_OBJECT_PRIOR = 0.01
 
 
 class StageOutput(NamedTuple):
@@ -33,55 +34,52 @@ class StageOutput(NamedTuple):
 class Head(nn.Module):
     """The stages, each with a ROC for every level.
 
-    Attributes:
-        box_noise: in training, the greatest standard deviation of the errors that are added to the boxes between
-            stages, as a share of their size. An earlier stage soon fits the training set so well that the next would
-            have nothing to learn from.
+    In training, `box_noise` disturbs the boxes between stages: an earlier stage soon fits the training set so well
+    that the next would have nothing to learn from.
     """
 
     box_weights: Tensor
     noise_by_delta: Tensor
 
-    def __init__(self, shapes: Sequence[MapShape], architecture: Architecture) -> None:
+    def __init__(
+        self, shapes: Sequence[MapShape], anchors: Sequence[Tensor], architecture: Architecture, backend: str
+    ) -> None:
+        """`anchors` are each level's (H * W * N, 4), and `backend` is as in `deform_conv`."""
         super().__init__()
-        self.reject_threshold = architecture.reject_threshold
-        self.box_noise = 0.0
+        settings = architecture.head
+        self.reject_threshold, self.box_noise = settings.reject_threshold, settings.box_noise
+        self.level_anchors = [len(own) for own in anchors]
         self.level_shapes = [
-            (shape.height, shape.width, anchors)
-            for shape, anchors in zip(shapes, architecture.anchors_per_cell, strict=True)
+            (shape.height, shape.width, count // (shape.height * shape.width))
+            for shape, count in zip(shapes, self.level_anchors, strict=True)
         ]
-        self.level_anchors = [math.prod(shape) for shape in self.level_shapes]
-        specs = architecture.stages
-        self.register_buffer("box_weights", torch.tensor([spec.box_weights for spec in specs], dtype=torch.float32))
+        box_weights = torch.tensor(settings.box_weights[: settings.num_stages], dtype=torch.float32)
+        self.register_buffer("box_weights", box_weights)
         self.register_buffer("noise_by_delta", torch.tensor(NOISE_BY_DELTA), persistent=False)
         self.stages = nn.ModuleList(
             nn.ModuleList(
-                ROC(
-                    shape.channels,
-                    anchors,
-                    scores=architecture.num_classes + 1 if index == len(specs) - 1 else 2,
-                    offset_convs=spec.offset_convs,
-                    gets_offsets=any(earlier.offset_convs for earlier in specs[:index]),
-                    release_sampling=architecture.release_sampling,
-                )
-                for shape, anchors in zip(shapes, architecture.anchors_per_cell, strict=True)
+                ROC(shape.channels, per_cell, scores, settings, index == 0, backend)
+                for shape, (_, _, per_cell) in zip(shapes, self.level_shapes, strict=True)
             )
-            for index, spec in enumerate(specs)
+            for index, scores in enumerate([2] * (settings.num_stages - 1) + [architecture.num_classes + 1])
         )
+        if architecture.loss.name == "aligned":
+            self._expect_objects(ALIGNED_OBJECT_PRIOR)
+        if settings.offset_span and settings.offset_convs == 2:
+            self._start_on_boxes(anchors, architecture.input_size, settings.offset_span)
 
     @torch.no_grad()
-    def expect_objects(self, probability: float) -> None:
-        """Make every untrained classifier give objects this probability, so that background does not swamp a run."""
+    def _expect_objects(self, probability: float) -> None:
+        """Make every classifier give objects this probability, so that background does not swamp a run."""
         for stage in range(len(self.stages)):
             for roc, (_, _, anchors) in zip(self._rocs(stage), self.level_shapes, strict=True):
                 if roc.classify.bias is not None:
                     by_anchor = roc.classify.bias.view(anchors, -1)
                     by_anchor[:, 0] = math.log((by_anchor.shape[1] - 1) * (1 - probability) / probability)
 
-    def start_on_boxes(self, anchors: Tensor, input_size: Sequence[int], span: float) -> None:
-        """Make an untrained head sample a grid over `span` of each box that it makes of the (A, 4) anchors."""
-        for level, (own, shape) in enumerate(zip(anchors.split(self.level_anchors), self.level_shapes, strict=True)):
-            rows, columns, per_cell = shape
+    def _start_on_boxes(self, anchors: Sequence[Tensor], input_size: Sequence[int], span: float) -> None:
+        """Sample a grid over `span` of each box."""
+        for level, (own, (rows, columns, per_cell)) in enumerate(zip(anchors, self.level_shapes, strict=True)):
             cell = torch.tensor([input_size[1] / columns, input_size[0] / rows])
             sizes = (own[:per_cell, 2:] - own[:per_cell, :2]) / cell
             for index, box_weights in enumerate(self.box_weights):

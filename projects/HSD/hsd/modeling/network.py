@@ -2,46 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..errors import UserError
 from ..ops.selection import pad_rows, select_detections
 from ..ops.voting import group_size, vote
 from ..resizing import PADDING
 from .architecture import Architecture
+from .backbones import pixel_statistics
 from .body import Body
 from .head import Head, StageOutput
+from .layers import MapShape
 
 type Selector = Callable[[Tensor, Tensor, float, float, int, int], tuple[Tensor, Tensor, Tensor]]
+# Gives each level's (H * W * N, 4) anchors.
+type AnchorSource = Callable[[Sequence[MapShape]], Sequence[Tensor]]
 
 
 class Network(nn.Module):
-    """HSD, SSD or anything between, as `architecture` says.
-
-    The anchors are a buffer, so that they travel with the weights. Whoever builds a new network fills it.
-    """
+    """HSD, SSD or anything between, as `architecture` says. The anchors are a buffer, to travel with the weights."""
 
     anchors: Tensor
     pixel_mean: Tensor
     pixel_std: Tensor
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, anchors_for: AnchorSource, backend: str = "auto") -> None:
         super().__init__()
         self.architecture = architecture
         self.body = Body(architecture)
-        if len(architecture.anchors_per_cell) != len(self.body.shapes):
-            raise UserError(
-                f"The network has {len(self.body.shapes)} levels, but MODEL.ANCHOR_GENERATOR.SIZES has "
-                f"{len(architecture.anchors_per_cell)} entries. Give it one a level."
-            )
-        self.head = Head(self.body.shapes, architecture)
-        self.register_buffer("anchors", torch.zeros(sum(self.head.level_anchors), 4))
-        self.register_buffer("pixel_mean", torch.tensor(architecture.pixel_mean, dtype=torch.float32).view(3, 1, 1))
-        self.register_buffer("pixel_std", torch.tensor(architecture.pixel_std, dtype=torch.float32).view(3, 1, 1))
+        anchors = anchors_for(self.body.shapes)
+        self.head = Head(self.body.shapes, anchors, architecture, backend)
+        self.register_buffer("anchors", torch.cat(list(anchors)))
+        for name, values in zip(("pixel_mean", "pixel_std"), pixel_statistics(architecture), strict=True):
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32).view(3, 1, 1))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def warp(self, images: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..ops.deform_conv import TAPS, cap_at_border, deform_conv
+from .architecture import HeadSettings
 
 HIDDEN_OFFSET_CHANNELS = 12
 
@@ -14,10 +15,10 @@ HIDDEN_OFFSET_CHANNELS = 12
 class Predictor(nn.Module):
     """A 3x3 convolution with O outputs for each of N anchors, which is deformable when it is given offsets."""
 
-    def __init__(self, channels: int, anchors: int, outputs: int, release_sampling: bool) -> None:
+    def __init__(self, channels: int, anchors: int, outputs: int, release_sampling: bool, backend: str) -> None:
         super().__init__()
         self.release_sampling = release_sampling
-        self.backend = "auto"
+        self.backend = backend
         in_channels = channels * anchors if release_sampling else channels
         self.weight = nn.Parameter(torch.randn(anchors * outputs, in_channels, 3, 3) * 0.01)
         self.bias = None if release_sampling else nn.Parameter(torch.zeros(anchors * outputs))
@@ -32,26 +33,20 @@ class Predictor(nn.Module):
         return outputs if self.bias is None else outputs + self.bias.view(-1, 1, 1)
 
 
-def use_backend(model: nn.Module, backend: str) -> None:
-    """Choose how every deformable convolution in `model` runs."""
-    for module in model.modules():
-        if isinstance(module, Predictor):
-            module.backend = backend
-
-
 class ROC(nn.Module):
     """Regresses a box, moves the sampling points to follow it, and classifies what they see.
 
-    With no offset convolutions and no incoming offsets, this is SSD's pair of plain predictors.
+    With no offset convolutions, this is SSD's pair of plain predictors.
     """
 
     def __init__(
-        self, channels: int, anchors: int, scores: int, offset_convs: int, gets_offsets: bool, release_sampling: bool
+        self, channels: int, anchors: int, scores: int, settings: HeadSettings, is_first: bool, backend: str
     ) -> None:
         super().__init__()
-        self.regress = Predictor(channels, anchors, 4, release_sampling and gets_offsets)
-        self.offset = _offset_layers(anchors, offset_convs) if offset_convs else None
-        self.classify = Predictor(channels, anchors, scores, release_sampling and (gets_offsets or offset_convs > 0))
+        as_released = settings.release_sampling and settings.offset_convs > 0
+        self.regress = Predictor(channels, anchors, 4, as_released and not is_first, backend)
+        self.offset = _offset_layers(anchors, settings.offset_convs) if settings.offset_convs else None
+        self.classify = Predictor(channels, anchors, scores, as_released, backend)
 
     def forward(
         self, features: Tensor, offsets: Tensor | None, wanted: Tensor | None

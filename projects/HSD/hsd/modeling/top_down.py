@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..errors import UserError
-from .architecture import TopDownSpec
+from .architecture import TopDownSettings
 from .layers import ConvUnit, MapShape
 
 # What follows the first deconvolution on the way down, and what follows the later ones.
@@ -19,16 +19,16 @@ VARIANTS = {"a": ("conv", "sum"), "b": ("conv", "conv"), "c": ("sum", "sum")}
 class DownStep(nn.Module):
     """Takes a map one level down: a deconvolution, then either a 3x3 convolution or a sum with that level."""
 
-    def __init__(self, source: MapShape, target: MapShape, hop: int, spec: TopDownSpec) -> None:
+    def __init__(self, source: MapShape, target: MapShape, hop: int, settings: TopDownSettings) -> None:
         super().__init__()
-        channels = spec.channels
-        is_sum = VARIANTS[spec.variant][hop > 1] == "sum"
+        channels = settings.channels
+        is_sum = VARIANTS[settings.variant][hop > 1] == "sum"
         # The paper's third hop starts with a convolution, so that two sums do not follow each other.
-        self.before = ConvUnit(channels, channels, 3, norm=spec.norm) if hop == 3 and is_sum else nn.Identity()
+        self.before = ConvUnit(channels, channels, 3, norm=settings.norm) if hop == 3 and is_sum else nn.Identity()
         kernel, padding = zip(*map(_deconvolution_shape, source[1:], target[1:]), strict=True)
         self.up = nn.ConvTranspose2d(source.channels if hop == 1 else channels, channels, kernel, 2, padding)  # type: ignore[arg-type]
-        self.lateral = ConvUnit(target.channels, channels, 1, norm=spec.norm, relu=False) if is_sum else None
-        self.after = nn.Identity() if is_sum else ConvUnit(channels, channels, 3, norm=spec.norm)
+        self.lateral = ConvUnit(target.channels, channels, 1, norm=settings.norm, relu=False) if is_sum else None
+        self.after = nn.Identity() if is_sum else ConvUnit(channels, channels, 3, norm=settings.norm)
 
     def forward(self, above: Tensor, level: Tensor) -> Tensor:
         x = self.up(self.before(above))
@@ -38,16 +38,15 @@ class DownStep(nn.Module):
 class LocalTopDown(nn.Module):
     """Appends to level n what came down from levels n + reach, ..., n + 1. Each hop is computed once."""
 
-    def __init__(self, shapes: Sequence[MapShape], spec: TopDownSpec) -> None:
+    def __init__(self, shapes: Sequence[MapShape], settings: TopDownSettings) -> None:
         super().__init__()
-        if spec.variant not in VARIANTS or not 0 <= spec.reach <= 3:
-            raise UserError(f"LTD has variants a, b and c and a reach of 0 to 3, not {spec.variant} and {spec.reach}.")
         self.hops = nn.ModuleList(
-            nn.ModuleList(DownStep(shapes[n + 1], shapes[n], hop, spec) for n in range(len(shapes) - hop))
-            for hop in range(1, spec.reach + 1)
+            nn.ModuleList(DownStep(shapes[n + 1], shapes[n], hop, settings) for n in range(len(shapes) - hop))
+            for hop in range(1, settings.reach + 1)
         )
         self.out_channels = [
-            shape.channels + spec.channels * min(spec.reach, len(shapes) - 1 - n) for n, shape in enumerate(shapes)
+            shape.channels + settings.channels * min(settings.reach, len(shapes) - 1 - n)
+            for n, shape in enumerate(shapes)
         ]
 
     def forward(self, levels: list[Tensor]) -> list[Tensor]:

@@ -16,13 +16,13 @@ MAX_OBJECT_SHARE = 0.7
 
 
 def mosaic(
-    views: Sequence[Callable[[np.ndarray], Sample]], size: tuple[int, int], turn: bool, rng: Generator
+    views: Sequence[Callable[[np.ndarray], Sample]], size: Sequence[int], rotate: bool, rng: Generator
 ) -> Sample:
     """Cut a frame of `size`, its height and width, at a random point, and fill the four parts.
 
     Args:
         views: each draws a part, given its width and height.
-        turn: whether to give each part a random number of quarter turns.
+        rotate: whether each part is rotated by a random number of right angles.
     """
     height, width = size
     image = np.empty((height, width, 3), np.uint8)
@@ -30,10 +30,10 @@ def mosaic(
     places = np.array([(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]).reshape(PARTS, 2, 2)
     parts = []
     for view, (low, high) in zip(views, places, strict=True):
-        turns = rng.integers(4) if turn else 0
-        part = view(np.roll(high - low, turns))
-        for _ in range(turns):
-            part = _turned_left(part)
+        right_angles = rng.integers(4) if rotate else 0
+        part = view(np.roll(high - low, right_angles))
+        for _ in range(right_angles):
+            part = _rotated_left(part)
         image[low[1] : high[1], low[0] : high[0]] = part.image
         parts.append(part._replace(boxes=part.boxes + np.tile(low, 2)))
     paths, _, boxes, classes = zip(*parts, strict=True)
@@ -54,7 +54,7 @@ def aim_part(boxes: np.ndarray, frame: np.ndarray, part: np.ndarray, rng: Genera
     return factor, (factor * target - rng.uniform(0.2, 0.8, 2) * part).clip(0, (factor * frame - part).clip(min=0))
 
 
-def _turned_left(sample: Sample) -> Sample:
+def _rotated_left(sample: Sample) -> Sample:
     width = sample.image.shape[1]
     x1, y1, x2, y2 = sample.boxes.T
     boxes = np.column_stack([y1, width - x2, y2, width - x1])

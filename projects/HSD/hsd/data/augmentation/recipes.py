@@ -5,6 +5,7 @@ A window is x1, y1, x2, y2 in a frame where the image spans 0 to 1; it may reach
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -14,6 +15,7 @@ from numpy.random import Generator
 
 from ...ops.boxes import pairwise_iou
 from ...resizing import PADDING, Resizing
+from ...settings import numbers, one_of, setting
 from ..records import Sample
 from .mosaic import aim_part
 
@@ -26,45 +28,47 @@ AIMED_TILE_SHARE = 0.8
 NARROWED_SHARE, NARROWED_TO = 0.15, (0.15, 0.7)
 SSD_MIN_IOUS = (None, 0.1, 0.3, 0.5, 0.7, 0.9, 0.0)
 SSD_MIN_CROP, SSD_MAX_CANVAS, SSD_TRIES = 0.3, 4.0, 50
-# A run ends on whole pictures, since batch norms must learn the statistics of what they will be shown. Unwarped ones
-# are soon learnt by heart, so that ending is shorter.
-ENDING_FROM, UNWARPED_ENDING_FROM = 0.85, 0.95
+# A run's final phase has no mosaics, since batch norms must learn the statistics of what they will be shown. Unwarped
+# pictures are soon learnt by heart, so with those it is shorter.
+FINAL_PHASE_FROM, UNWARPED_PHASE_FROM = 0.85, 0.95
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Augmentation:
     """Turns a picture and its boxes into a training sample.
 
     Attributes:
-        recipe: "ssd" is SSD's colour jitter, canvas and crop; "jitter" is a mild zoom, shift and change of light.
         size: the sample's height and width.
-        zoom: the least and greatest magnification of "jitter".
-        fill: the BGR colour outside the picture.
-        tile: if not 0, a sample is made from a square of this many pixels in the picture, not from all of it.
-        mosaic_after: the number of epochs after which `TrainingSamples` makes mosaics; -1 for never.
-        mosaic_turns: whether a mosaic's parts are turned by right angles.
-        warps: if false, the recipe keeps its changes of colour and its mirroring, but neither zooms nor shifts.
-        end_unwarped: whether a run ends with that.
         keep_aspect: a picture keeps its shape, and leaves the right or the bottom of the sample empty.
+        tile: if not 0, a sample is made from a square of this many pixels in the picture, not from all of it.
+        fill: the BGR colour outside the picture.
+        warps: if false, the recipe keeps its changes of colour and its mirroring, but neither zooms nor shifts.
     """
 
-    recipe: str
-    size: tuple[int, int]
-    zoom: tuple[float, float] = (0.8, 1.25)
-    flip: str = "horizontal"
-    fill: tuple[float, ...] = (104, 117, 123)
-    tile: int = 0
-    mosaic_after: int = -1
-    mosaic_turns: bool = False
-    warps: bool = True
-    end_unwarped: bool = False
+    size: tuple[int, ...]
     keep_aspect: bool = False
+    tile: int = 0
+    fill: tuple[float, ...] = (104, 117, 123)
+    warps: bool = True
+    recipe: str = setting(
+        "INPUT.AUGMENTATION",
+        "ssd",
+        "SSD's colour jitter, canvas and crop; `jitter`, a mild zoom, shift and change of light; or `none`",
+        one_of(RECIPES),
+    )
+    zoom: Sequence[float] = setting("INPUT.ZOOM", [0.8, 1.25], "the range of `jitter`", numbers(2))
+    flip: str = setting("INPUT.RANDOM_FLIP", "horizontal", "or `vertical`, or `none`", one_of(FLIP_AXES))
+    mosaic_after: int = setting(
+        "INPUT.MOSAIC_AFTER", -1, "after this many epochs, three samples in four are mosaics; -1 for never"
+    )
+    mosaic_rotation: bool = setting("INPUT.MOSAIC_TURNS", False, "rotate the parts of a mosaic by right angles")
+    final_unwarped: bool = setting("INPUT.END_UNWARPED", False, "the last 5% of a run neither zooms nor shifts")
 
     def at(self, progress: float) -> Augmentation:
         """What applies when this share of a run is done."""
-        if progress < (UNWARPED_ENDING_FROM if self.end_unwarped else ENDING_FROM):
+        if progress < (UNWARPED_PHASE_FROM if self.final_unwarped else FINAL_PHASE_FROM):
             return self
-        return replace(self, mosaic_after=-1, warps=not self.end_unwarped)
+        return replace(self, mosaic_after=-1, warps=not self.final_unwarped)
 
     def useful_sizes(self, sizes: np.ndarray) -> np.ndarray:
         """For pictures of (..., 2) heights and widths, those beyond which they hold more detail than samples show."""

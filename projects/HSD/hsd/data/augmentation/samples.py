@@ -25,13 +25,23 @@ MOSAIC_SHARE = 0.75
 
 
 class TrainingSamples:
-    """Sample n depends on the seed, n and whether the run is ending, so neither resuming nor workers change it.
+    """Sample n depends on the seed, n and the phase of the run, so neither resuming nor workers change it.
 
     Forked workers share all of this: the labels are flat arrays, which reference counting never writes to, and each
     picture is decoded and shrunk once into shared memory, until `cache_bytes` is spent.
     """
 
-    def __init__(self, records: Sequence[Record], augmentation: Augmentation, seed: int, cache_bytes: int) -> None:
+    def __init__(
+        self,
+        records: Sequence[Record],
+        augmentation: Augmentation,
+        seed: int,
+        cache_bytes: int,
+        repeats: np.ndarray | None = None,
+    ) -> None:
+        """`repeats` is how often, on average, each record comes in an epoch: by default, once."""
+        self.repeats = np.ones(len(records)) if repeats is None else repeats
+        self.epoch_length = round(self.repeats.sum())
         self.augmentation = augmentation
         self.seed = seed
         self.paths = np.array([os.fsencode(record.path or "") for record in records])
@@ -52,17 +62,23 @@ class TrainingSamples:
     def draw(self, number: int, progress: float = 0.0) -> Sample:
         """`progress` is the share of the run that is done."""
         augmentation = self.augmentation.at(progress)
-        epoch, place = divmod(number, len(self.paths))
+        epoch, place = divmod(number, self.epoch_length)
         if epoch != self.epoch:
-            self.epoch, self.order = epoch, np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.paths))
+            self.epoch, self.order = epoch, self._order_of(epoch)
         rng = np.random.default_rng([self.seed, 1, number])
         if rng.random() < MOSAIC_SHARE and 0 <= augmentation.mosaic_after <= epoch:
-            places = [place, *rng.integers(len(self.paths), size=PARTS - 1)]
+            places = [place, *rng.integers(self.epoch_length, size=PARTS - 1)]
             views = [partial(self._augmented, augmentation, own, rng) for own in places]
-            sample = mosaic(views, augmentation.size, augmentation.mosaic_turns, rng)
+            sample = mosaic(views, augmentation.size, augmentation.mosaic_rotation, rng)
         else:
             sample = self._augmented(augmentation, place, rng)
         return augmentation.narrowed(sample, rng)
+
+    def _order_of(self, epoch: int) -> np.ndarray:
+        """Evenly spaced draws round each record's repeats up or down, and give every epoch the same length."""
+        rng = np.random.default_rng([self.seed, 0, epoch])
+        places, ends = rng.permutation(self.epoch_length), self.repeats.cumsum()
+        return np.searchsorted(ends, (places + rng.random()) * (ends[-1] / self.epoch_length), side="right")
 
     def _augmented(
         self, augmentation: Augmentation, place: int, rng: Generator, part: np.ndarray | None = None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import shlex
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,12 @@ from torch import Tensor
 from ...errors import UserError
 from ...files import write_whole
 from ...modeling import Architecture, Network
+from ...modeling.layers import MapShape
+from ...settings import declarations, from_settings, to_settings
 from .archive import read_checkpoint
+from .migration import VERSION_KEY, upgrade_model
 
 FORMAT_VERSION = 5
-VERSION_KEY = "hsd_format_version"
 # The weights are stored under the names they have in `HSDDetector`, so that Detectron2's checkpointer loads them.
 PREFIX = "network."
 
@@ -25,35 +28,33 @@ PREFIX = "network."
 @dataclass
 class ModelFile:
     architecture: Architecture
-    class_names: list[str]
     weights: dict[str, Tensor]  # a `Network`'s state, with its anchors
     thresholds: list[float] | None = None  # the default least score for each class
     score: float | None = None  # its AP on the validation split
-    settings: dict[str, Any] = field(default_factory=dict)  # the config keys behind it, for fine-tuning
     trained_on: str = ""  # marks of its training pictures, from `remember_pictures`
     training: dict[str, Any] | None = None  # only in checkpoints: what resuming needs
     path: Path | None = None  # where it was read from
 
+    @property
+    def class_names(self) -> list[str]:
+        return self.architecture.names
+
     def build_network(self) -> Network:
-        network = Network(self.architecture)
         try:
+            network = Network(self.architecture, self._anchors_for)
             network.load_state_dict(self.weights)
-        except RuntimeError as error:
+        except (RuntimeError, KeyError) as error:
             raise UserError(f"{self.path} has weights that do not fit its own architecture: {error}") from error
         return network.eval()
 
+    def _anchors_for(self, shapes: Sequence[MapShape]) -> Sequence[Tensor]:
+        per_cell = (len(self.weights[f"head.stages.0.{level}.regress.weight"]) // 4 for level in range(len(shapes)))
+        counts = [shape.height * shape.width * count for shape, count in zip(shapes, per_cell, strict=True)]
+        return self.weights["anchors"].split(counts)
+
     def save(self, path: Path) -> None:
-        contents = {
-            VERSION_KEY: FORMAT_VERSION,
-            "architecture": asdict(self.architecture),
-            "class_names": list(self.class_names),
-            "thresholds": self.thresholds,
-            "model": {PREFIX + name: tensor.detach().cpu() for name, tensor in self.weights.items()},
-            "score": self.score,
-            "settings": self.settings,
-            "trained_on": self.trained_on,
-            "training": self.training,
-        }
+        contents = describe(self.architecture) | {name: getattr(self, name) for name in _OPTIONAL}
+        contents["model"] = {PREFIX + name: tensor.detach().cpu() for name, tensor in self.weights.items()}
         # Given the file itself, PyTorch would hide a full disk behind an error of its own.
         serialised = io.BytesIO()
         torch.save(contents, serialised)
@@ -61,43 +62,47 @@ class ModelFile:
             stream.write(serialised.getbuffer())
 
 
+_OPTIONAL = ("thresholds", "score", "trained_on", "training")
+
+
+class NoDescriptionError(UserError):
+    """A PyTorch file that does not say which model it holds."""
+
+
+def describe(architecture: Architecture) -> dict[str, Any]:
+    """What a file needs beside the weights. `HSDDetector` also puts it into its state's metadata, for other savers."""
+    settings = to_settings(architecture)
+    return {VERSION_KEY: FORMAT_VERSION, "settings": settings, "backbone_config": architecture.backbone_config}
+
+
 def read_model_file(path: Path) -> ModelFile:
     contents = read_checkpoint(path)
-    refuse_unusable(contents, path)
-    try:
-        architecture = Architecture.from_dict(_current_fields(contents["architecture"], contents[VERSION_KEY]))
-        weights = {name.removeprefix(PREFIX): tensor for name, tensor in contents["model"].items()}
-        plain = {key: contents[key] for key in ("class_names", "thresholds", "score", "settings", "training")}
-        return ModelFile(architecture, weights=weights, trained_on=contents.get("trained_on", ""), path=path, **plain)
-    except (KeyError, TypeError, AttributeError) as error:
-        raise UserError(f"{path} is not an HSD model file. Use one that `hsd train` or `hsd convert` wrote.") from error
-
-
-def _current_fields(fields: dict[str, Any], version: int) -> dict[str, Any]:
-    """An architecture as the current format describes it."""
-    if version < 2:
-        fields = fields | {"pyramid": False, "selection": fields["selection"] | {"vote_threshold": 1.0}}
-    if version < 3:
-        fields = fields | {"selection": fields["selection"] | {"score_voters": 1}}
-    if version < 4:
-        fields = fields | {"antialias": False}
-    if version < 5:
-        fields = fields | {"keep_aspect": False}
-    return fields
-
-
-def refuse_unusable(contents: dict[str, Any], path: Path) -> None:
-    """Name the two kinds of HSD file that this version cannot load as they are."""
-    version = contents.get(VERSION_KEY)
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format version {version}, and this HSD reads up to version {FORMAT_VERSION}. Upgrade HSD."
-        )
     if authors_weights(contents) is not None:
         raise UserError(
             f"{path} is in the format of the HSD authors' release. Convert it once: "
             f"hsd convert {shlex.quote(str(path))} --output model.pth"
         )
+    try:
+        state = contents.get("model", contents)
+        about = contents if VERSION_KEY in contents else state._metadata[""]
+        about = upgrade_model(about) if about[VERSION_KEY] < FORMAT_VERSION else about
+        _refuse_newer(about, path)
+        architecture = from_settings(Architecture, about["settings"], backbone_config=about["backbone_config"])
+        weights = {name.removeprefix(PREFIX): tensor for name, tensor in state.items() if name.startswith(PREFIX)}
+    except (KeyError, TypeError, AttributeError) as error:
+        raise NoDescriptionError(
+            f"{path} is not an HSD model file. Use one that training or `hsd convert` wrote."
+        ) from error
+    return ModelFile(architecture, weights, path=path, **{name: about[name] for name in _OPTIONAL if name in about})
+
+
+def _refuse_newer(about: dict[str, Any], path: Path) -> None:
+    if (version := about[VERSION_KEY]) > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this HSD reads up to version {FORMAT_VERSION}. Upgrade HSD."
+        )
+    if unknown := about["settings"].keys() - {setting.key for setting in declarations(Architecture)}:
+        raise UserError(f"{path} has the setting {min(unknown)}, which this HSD does not know. Upgrade HSD.")
 
 
 def authors_weights(contents: dict[str, Any]) -> dict[str, Tensor] | None:

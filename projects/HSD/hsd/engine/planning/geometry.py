@@ -1,0 +1,74 @@
+"""Rules for the input size, the anchors and the limit on detections, from the pictures and their boxes."""
+
+from __future__ import annotations
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+
+from ...data import Dataset
+from ...data.measures import input_shape, resized_box_sizes, view_sizes
+from ...resizing import Resizing
+from ..anchors import check_anchors
+from ..config import Config, read_architecture
+from .start import ANCHOR_KEYS
+
+logger = logging.getLogger(__name__)
+
+# The input grows until most objects' sides reach this many pixels. It does not shrink for large objects: their boxes
+# come from the coarsest level, and need its cells.
+SMALL_OBJECT = 28
+MIN_SCALE, MAX_SCALE = 0.7, 1.8
+# Enlarging pictures adds no detail, but up to a point it gives small objects the cells that they need.
+MAX_ENLARGEMENT = 1.5
+MIN_BOXES_PER_LEVEL = 20
+# The papers' 200 detections suit their benchmarks. A user's pictures may hold far more objects than were labelled.
+OWN_DATA_DETECTIONS = 3000
+
+
+def choose_input_size(cfg: Config, dataset: Dataset) -> dict[str, Any]:
+    if not cfg.MODEL.HSD.FIT_TO_DATA or cfg.is_given("INPUT.SIZE"):
+        return {}
+    records, tile = dataset.splits["train"], cfg.INPUT.TILE
+    views, side = view_sizes(records, tile), math.sqrt(math.prod(cfg.INPUT.SIZE))
+    sides = resized_box_sizes(records, Resizing([1, 1]), tile) * side
+    small = float(np.quantile(np.sqrt(sides.prod(axis=1)), 0.25))
+    scale = float(np.clip(SMALL_OBJECT / small, 1, MAX_SCALE))
+    native = float(np.median(np.sqrt(views.prod(axis=1))))
+    side = min(side * scale, max(native * (MAX_ENLARGEMENT if scale > 1 else 1), side * MIN_SCALE))
+    size = input_shape(views, side)
+    logger.info("Input %d high and %d wide, from the pictures' shape and the objects' sizes.", *size)
+    return {"INPUT.SIZE": size}
+
+
+def choose_anchors(cfg: Config, dataset: Dataset) -> dict[str, Any]:
+    """Move each level's anchors to the objects that are nearest to it in size, if there are enough."""
+    if not cfg.MODEL.HSD.FIT_TO_DATA or any(map(cfg.is_given, ANCHOR_KEYS)):
+        return {}
+    model = read_architecture(cfg)
+    check_anchors(model)
+    sides, levels = resized_box_sizes(dataset.splits["train"], model.resizing, model.tile)[:, ::-1], len(model.strides)
+    sizes = [list(level) for level in model.anchors.sizes]
+    ratios = [list(level) for level in (model.anchors.ratios * levels)[:levels]]
+    log_sizes, log_ratios = np.log(sides).mean(axis=1), np.log(sides[:, 0] / sides[:, 1])
+    nearest = np.abs(log_sizes[:, None] - np.log([level[0] for level in sizes])).argmin(axis=1)
+    for level in range(levels):
+        if (own := nearest == level).sum() >= MIN_BOXES_PER_LEVEL:
+            sizes[level][0] = round(math.exp(np.median(log_sizes[own])), 1)
+            # Alike as the objects may be, anchors that differ cover more of what augmentation makes of them.
+            spread = max(1.2 * float(log_ratios[own].std()), 0.4) * np.linspace(-1, 1, len(ratios[level]))
+            ratios[level] = np.exp(np.median(log_ratios[own]) + spread - spread.mean()).round(2).tolist()
+    logger.info("Anchors from the boxes: sizes %s, height / width %s.", sizes, ratios)
+    return dict(zip(ANCHOR_KEYS, (sizes, ratios), strict=True))
+
+
+def choose_detection_limit(cfg: Config, dataset: Dataset) -> dict[str, Any]:
+    # With tiles, the limit applies to each of them.
+    densest = 0 if cfg.INPUT.TILE else max(len(record.boxes) for record in dataset.splits["train"])
+    limit = max(2 * densest, OWN_DATA_DETECTIONS if cfg.DATASETS.FOLDER else 0)
+    if limit <= cfg.TEST.DETECTIONS_PER_IMAGE or cfg.is_given("TEST.DETECTIONS_PER_IMAGE"):
+        return {}
+    logger.info("Up to %d detections an image.", limit)
+    return {"TEST.DETECTIONS_PER_IMAGE": limit}

@@ -1,0 +1,1 @@
+"""`Trainer`, and the parts that it builds from a planned config."""

@@ -1,0 +1,82 @@
+"""The optimizer, gradient clipping and the learning-rate schedule."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.solver.build import get_default_optimizer_params
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
+
+from ...errors import UserError
+from .clock import Clock
+
+# However short a run is, no more of it than this goes to warming up.
+MAX_WARMUP_SHARE = 0.1
+OPTIMIZERS = ["SGD", "AdamW"]
+SCHEDULERS = ["WarmupMultiStepLR", "WarmupCosineLR", "WarmupLinearLR"]
+
+
+def build_optimizer(solver: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
+    if solver.OPTIMIZER not in OPTIMIZERS:
+        raise UserError(f"SOLVER.OPTIMIZER is {solver.OPTIMIZER!r}. Choose from {OPTIMIZERS}.")
+    merged: dict[tuple[float, float], list[Tensor]] = {}
+    for group in get_default_optimizer_params(
+        model,
+        base_lr=1.0,
+        weight_decay=solver.WEIGHT_DECAY,
+        weight_decay_norm=solver.WEIGHT_DECAY_NORM,
+        bias_lr_factor=solver.BIAS_LR_FACTOR,
+        weight_decay_bias=solver.WEIGHT_DECAY_BIAS,
+    ):
+        # One group a setting, not one a tensor, so that the fused update has something to fuse.
+        merged.setdefault((group["lr"], group["weight_decay"]), []).extend(group["params"])
+    # The backbone's parameters come first anyway, so splitting keeps the order by which checkpoints number them.
+    backbone = set(model.get_submodule("network.body.backbone").parameters())
+    groups = [
+        {"params": part, "lr": solver.BASE_LR * lr * factor, "weight_decay": decay}
+        for (lr, decay), parameters in merged.items()
+        for in_backbone, factor in ((True, solver.BACKBONE_LR_FACTOR), (False, 1))
+        if (part := [parameter for parameter in parameters if (parameter in backbone) == in_backbone])
+    ]
+    if solver.OPTIMIZER == "AdamW":
+        return torch.optim.AdamW(groups, betas=(solver.MOMENTUM, 0.99), fused=True)
+    return torch.optim.SGD(groups, momentum=solver.MOMENTUM, nesterov=solver.NESTEROV, foreach=True)
+
+
+def clip_gradients(clipping: CfgNode, parameters: list[Tensor]) -> None:
+    """Detectron2's "norm" clips each tensor alone; FULL_MODEL clips them as one vector."""
+    if clipping.CLIP_TYPE == "value" and not clipping.FULL_MODEL:
+        nn.utils.clip_grad_value_(parameters, clipping.CLIP_VALUE)
+        return
+    for together in [parameters] if clipping.FULL_MODEL else [[tensor] for tensor in parameters]:
+        nn.utils.clip_grad_norm_(together, clipping.CLIP_VALUE, clipping.NORM_TYPE, foreach=True)
+
+
+def build_lr_scheduler(solver: CfgNode, optimizer: torch.optim.Optimizer) -> LambdaLR:
+    if solver.LR_SCHEDULER_NAME not in SCHEDULERS:
+        raise UserError(f"SOLVER.LR_SCHEDULER_NAME is {solver.LR_SCHEDULER_NAME!r}. Choose from {SCHEDULERS}.")
+    return LambdaLR(
+        optimizer, lambda steps: rate_share(solver, steps, Clock.current(solver.MAX_ITER).progress_at(steps))
+    )
+
+
+def rate_share(solver: CfgNode, steps: int, progress: float) -> float:
+    """Of the full learning rate, after some steps and some share of the run."""
+    end = solver.BASE_LR_END / solver.BASE_LR if solver.BASE_LR else 0.0
+    if solver.LINEAR_DECAY or solver.LR_SCHEDULER_NAME == "WarmupLinearLR":
+        share = end + (1 - end) * (1 - progress)
+    elif solver.LR_SCHEDULER_NAME == "WarmupCosineLR":
+        share = end + (1 - end) * (1 + math.cos(math.pi * progress)) / 2
+    else:
+        # An entry of STEPS below 1 is a share of the run.
+        share = solver.GAMMA ** sum((progress if drop < 1 else steps) >= drop for drop in solver.STEPS)
+
+    warmed = steps / solver.WARMUP_ITERS if solver.WARMUP_ITERS else 1.0
+    if solver.MINUTES:
+        warmed = max(warmed, progress / MAX_WARMUP_SHARE)
+    if warmed < 1:
+        share *= solver.WARMUP_FACTOR + (1 - solver.WARMUP_FACTOR) * warmed * (solver.WARMUP_METHOD == "linear")
+    return share

@@ -1,0 +1,66 @@
+"""Starting from a stored model: which settings it brings, and how its weights fit a network that differs from it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+from torch import Tensor
+
+from ..errors import UserError
+from ..inference.model_file import ModelFile
+from ..modeling import Architecture, Network
+from ..settings import declarations, to_settings
+from .config import Config
+
+CLASS_KEYS = ("MODEL.HSD.NUM_CLASSES", "MODEL.HSD.CLASS_NAMES")
+# Buffers that follow from settings. Where those are changed, the new network's own are right.
+_DERIVED = {
+    "anchors": lambda model: (model.anchors, model.input_size),
+    "pixel_mean": lambda model: model.pixel_mean,
+    "pixel_std": lambda model: model.pixel_std,
+    "head.box_weights": lambda model: model.head.box_weights,
+}
+
+
+def is_same_recipe(cfg: Config, stored: ModelFile) -> bool:
+    return cfg.MODEL.HSD.RECIPE in ("", stored.architecture.recipe)
+
+
+def with_stored_settings(cfg: Config, stored: ModelFile, except_keys: Collection[str] = ()) -> Config:
+    """The config with the model's settings, under the user's own.
+
+    Naming another shipped config than the model's asks for that architecture. Then the model brings only what its
+    training took from the data.
+    """
+    values = to_settings(stored.architecture) | stored.architecture.backbone_config
+    if not is_same_recipe(cfg, stored):
+        values = {setting.key: values[setting.key] for setting in declarations(Architecture) if setting.fitted}
+    return cfg.suggest({key: value for key, value in values.items() if key not in except_keys})
+
+
+def adapted_weights(stored: ModelFile, network: Network) -> dict[str, Tensor]:
+    """Those tensors for `network` that cannot be the stored ones. Classes that both know keep what they learnt."""
+    own, old, new = network.state_dict(), stored.architecture, network.architecture
+    adapted = {name: own[name] for name, settings in _DERIVED.items() if settings(old) != settings(new)}
+    if new.names == old.names:
+        return adapted
+    shared = [name for name in new.names if name in old.names]
+    # Row 0 is background.
+    new_rows, old_rows = ([0, *(1 + names.index(name) for name in shared)] for names in (new.names, old.names))
+    last_stage = f"head.stages.{new.head.num_stages - 1}."
+    for name, theirs in stored.weights.items():
+        if name.startswith(last_stage) and ".classify." in name and name in own:
+            by_class = own[name].clone().unflatten(0, (-1, new.num_classes + 1))
+            if theirs.shape == (len(by_class) * (old.num_classes + 1), *by_class.shape[2:]):
+                by_class[:, new_rows] = theirs.unflatten(0, (len(by_class), -1))[:, old_rows]
+                adapted[name] = by_class.flatten(0, 1)
+    return adapted
+
+
+def misfit(source: Path | str, missing: list[str], unknown: list[str]) -> UserError:
+    return UserError(
+        f"{source} does not fit this config: {len(missing)} tensors are missing or have another shape, and "
+        f"{len(unknown)} are unknown, such as {(missing + unknown)[0]}. The architecture differs: use the config.yaml "
+        "that was saved beside the weights."
+    )
