@@ -11,6 +11,7 @@ from detectron2.structures import Boxes, Instances
 
 import hsd
 import kernel_stand_in
+from hsd.cli.train import argument_parser, setup
 from hsd.engine.config import load_config
 from hsd.engine.config.files import SHIPPED, flatten
 from hsd.engine.meta_arch import build_network
@@ -100,7 +101,7 @@ def test_detectron2_reads_a_config_as_we_do(name):
 def test_the_default_follows_the_device(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     for options, name in (([], "HSD-M"), (["MODEL.DEVICE", "cpu"], "HSD-N")):
-        assert load_config(None, options).cfg == load_config(name, options)
+        assert name == setup(argument_parser().parse_args(["--eval-only", *options])).MODEL.HSD.RECIPE
 
 
 def test_values_are_taken_as_people_type_them(tmp_path):

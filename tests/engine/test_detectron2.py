@@ -38,9 +38,14 @@ RESNET_18 = {"MODEL.RESNETS.DEPTH": 18, "MODEL.RESNETS.RES2_OUT_CHANNELS": 64}
 
 
 @pytest.fixture(scope="module")
-def registered(scenes):
+def registered(scenes, tmp_path_factory):
     for split in ("train", "val"):
-        register_coco_instances(f"scenes_{split}", {}, str(next((scenes / split).glob("*.json"))), str(scenes / split))
+        labels = json.loads(next((scenes / split).glob("*.json")).read_text()) | {"info": {}}
+        for label in labels["annotations"]:  # as `COCOEvaluator` needs them
+            label.update(id=label["id"] + 1, iscrowd=0, area=label["bbox"][2] * label["bbox"][3])
+        path = tmp_path_factory.mktemp("labels") / "labels.json"
+        path.write_text(json.dumps(labels))
+        register_coco_instances(f"scenes_{split}", {}, str(path), str(scenes / split))
     return {"DATASETS.TRAIN": ["scenes_train"], "DATASETS.TEST": ["scenes_val"], "DATALOADER.NUM_WORKERS": 0}
 
 
@@ -96,6 +101,9 @@ def test_a_subclass_replaces_every_part(registered, model, tmp_path):
 
         def state_dict(self):
             return {"count": np.int64(len(seen))}
+
+        def load_state_dict(self, state):
+            assert state == {"count": 2}
 
     class Mine(hsd.Trainer):
         build_optimizer = DefaultTrainer.build_optimizer

@@ -67,6 +67,7 @@ def test_fine_tuning_takes_the_recipe_of_a_new_run(model, scenes, monkeypatch):
     """The trained backbone's own statistics would make these very pictures look like photos that it knows."""
     torch.manual_seed(0)
     imagenet = timm.create_model("test_resnet", features_only=True)
+    imagenet.bn1.running_mean += 10  # it knows other pictures
     monkeypatch.setattr("hsd.modeling.backbones.imagenet.create_timm_model", lambda *_, **__: imagenet)
     request = {"DATASETS.FOLDER": scenes, "MODEL.HSD.TRUNK.PRETRAINED": True}
     new, tuned = (
@@ -131,7 +132,7 @@ def test_the_input_and_the_anchors_follow_the_data(shared):
 def test_a_backbone_that_knows_the_pictures_is_preserved(
     measured, mine, is_kept, factor, model, scenes, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("hsd.engine.planning.pictures.familiarity", lambda *_: measured)
+    monkeypatch.setattr("hsd.engine.planning.pictures._familiarity", lambda *_: measured)
     changes = {"MODEL.WEIGHTS": model, "SOLVER.MAX_ITER": 1, "SOLVER.WARMUP_ITERS": 0, "SOLVER.WEIGHT_DECAY": 0}
     assert train(scenes, tmp_path, changes | mine) == 0
     old, new = weights(model), weights(tmp_path / "model_final.pth")
@@ -155,7 +156,7 @@ def test_a_backbone_that_knows_the_pictures_is_preserved(
     ],
 )
 def test_objects_that_lie_at_any_angle_are_rotated(familiarity, mine, rotates, model, scenes, monkeypatch):
-    monkeypatch.setattr("hsd.engine.planning.pictures.familiarity", lambda *_: familiarity)
+    monkeypatch.setattr("hsd.engine.planning.pictures._familiarity", lambda *_: familiarity)
     cfg = plan_training(load_config("HSD-N", options({"DATASETS.FOLDER": scenes, "MODEL.WEIGHTS": model} | mine))).cfg
     assert build_augmentation(cfg).mosaic_rotation == rotates
 
@@ -170,8 +171,8 @@ def test_objects_that_lie_at_any_angle_are_rotated(familiarity, mine, rotates, m
         (4.0, {"INPUT.END_UNWARPED": True}, True),
     ],
 )
-def test_pictures_from_one_set_up_final_unwarped(familiarity, mine, is_unwarped, model, scenes, monkeypatch):
-    monkeypatch.setattr("hsd.engine.planning.pictures.familiarity", lambda *_: familiarity)
+def test_pictures_from_one_set_up_finish_unwarped(familiarity, mine, is_unwarped, model, scenes, monkeypatch):
+    monkeypatch.setattr("hsd.engine.planning.pictures._familiarity", lambda *_: familiarity)
     cfg = plan_training(load_config("HSD-N", options({"DATASETS.FOLDER": scenes, "MODEL.WEIGHTS": model} | mine))).cfg
     assert build_augmentation(cfg).final_unwarped == is_unwarped
 

@@ -6,9 +6,10 @@ import pytest
 import torch
 from torchvision.ops import box_iou, generalized_box_iou
 
-from hsd.modeling import Targets, aligned_loss, detection_losses
+from hsd.modeling import Targets, detection_losses
 from hsd.modeling.architecture import LossSettings
 from hsd.modeling.head import StageOutput
+from hsd.modeling.losses import aligned
 from hsd.ops.boxes import decode_boxes
 
 SETTINGS = LossSettings(name="aligned")
@@ -31,8 +32,8 @@ def plain_sums(references, boxes, scores, objects, classes):
     for box, label in zip(objects, classes + 1, strict=True):
         before, after = box_iou(box[None], references)[0], box_iou(box[None], boxes)[0]
         merit = scores[:, label].sqrt() * before**2 * after.clamp(min=0.01) ** 4
-        candidates = before.argsort(descending=True)[: aligned_loss.CANDIDATES].tolist()
-        chosen = sorted(candidates, key=lambda anchor: -merit[anchor])[: aligned_loss.POSITIVES]
+        candidates = before.argsort(descending=True)[: aligned.CANDIDATES].tolist()
+        chosen = sorted(candidates, key=lambda anchor: -merit[anchor])[: aligned.POSITIVES]
         for anchor in chosen:
             if anchor not in owners or after[anchor] >= owners[anchor][0]:
                 weight = merit[anchor] / merit[chosen[0]]

@@ -125,7 +125,7 @@ def test_a_failed_download_is_explained(monkeypatch):
             raise OSError("no route to host")
         return create(name, **keywords)
 
-    monkeypatch.setattr(backbones.timm, "create_model", offline)
+    monkeypatch.setattr(timm, "create_model", offline)
     with pytest.raises(UserError, match="test_resnet could not be downloaded"):
         HSDDetector(tiny_config({"MODEL.HSD.TRUNK.PRETRAINED": True})).ensure_weights()
 

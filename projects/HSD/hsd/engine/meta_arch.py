@@ -131,8 +131,8 @@ class HSDDetector(nn.Module):
             return self.losses(self.network(self._resized(batched_inputs)), self._targets(batched_inputs))
         if torch.jit.is_tracing():
             # A counter of FLOPs follows plain operators, and takes tensors only.
-            last = self.network(self._resized(batched_inputs))[-1]
-            return [{"boxes": last.boxes, "logits": last.logits}]
+            stages = self.network(self._resized(batched_inputs))
+            return [{"deltas": stage.deltas, "logits": stage.logits} for stage in stages]
         return self._predict(batched_inputs)
 
     def losses(self, stages: list[StageOutput], targets: Targets) -> dict[str, Tensor]:

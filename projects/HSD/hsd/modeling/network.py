@@ -46,7 +46,8 @@ class Network(nn.Module):
         rows, columns = self.architecture.input_size
         # An export serves pictures of every size, so it can leave out no step.
         is_exported = torch.compiler.is_exporting()
-        for size in self.architecture.resizing.steps(images.shape[2], images.shape[3], minimum=torch.sym_min):
+        height, width = images.shape[2:] if is_exported else map(int, images.shape[2:])  # a tracer gives tensors
+        for size in self.architecture.resizing.steps(height, width, minimum=torch.sym_min):
             if is_exported or size != images.shape[2:]:
                 images = F.interpolate(images, size, mode="bilinear")
         if self.architecture.keep_aspect and (is_exported or size != (rows, columns)):
