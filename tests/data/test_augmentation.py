@@ -174,3 +174,12 @@ def test_one_upright_class_gives_the_objects_a_way_up(upright, count):
     rng = np.random.default_rng(0)
     measured = orientation(written("6A-", lambda text: text != upright, rng) for _ in range(count))
     assert measured > 0.2 if upright else measured < UPRIGHT_ABOVE
+
+
+@pytest.mark.parametrize("stretch", [0, 0.3])
+def test_stretch_bounds_the_change_of_an_objects_shape(stretch):
+    augmentation, rng = Augmentation(recipe="jitter", size=(64, 64), stretch=stretch), np.random.default_rng(0)
+    image, square = np.zeros((64, 64, 3), np.uint8), np.array([[0.45, 0.45, 0.55, 0.55]])
+    boxes = np.concatenate([augmentation(image, square, np.array([64, 64]), rng)[1] for _ in range(200)])
+    widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
+    assert np.abs(np.log(widths / heights)).max() == pytest.approx(2 * stretch, abs=0.1)

@@ -15,7 +15,7 @@ from numpy.random import Generator
 
 from ...ops.boxes import pairwise_iou
 from ...resizing import PADDING, Resizing
-from ...settings import numbers, one_of, setting
+from ...settings import SHARE, numbers, one_of, setting
 from ..records import Sample
 from .mosaic import aim_part
 
@@ -57,6 +57,9 @@ class Augmentation:
         one_of(RECIPES),
     )
     zoom: Sequence[float] = setting("INPUT.ZOOM", [0.8, 1.25], "the range of `jitter`", numbers(2))
+    stretch: float = setting(
+        "INPUT.STRETCH", 0.05, "`jitter` scales the width and the height apart, each by up to about this share", SHARE
+    )
     flip: str = setting("INPUT.RANDOM_FLIP", "horizontal", "or `vertical`, or `none`", one_of(FLIP_AXES))
     mosaic_after: int = setting(
         "INPUT.MOSAIC_AFTER", -1, "after this many epochs, three samples in four are mosaics; -1 for never"
@@ -159,7 +162,7 @@ class Augmentation:
             return WHOLE_IMAGE
         if self.recipe == "ssd":
             return ssd_window(boxes, rng)
-        zoom = np.exp(rng.uniform(*np.log(self.zoom)) + rng.uniform(-0.05, 0.05, 2))
+        zoom = np.exp(rng.uniform(*np.log(self.zoom)) + rng.uniform(-self.stretch, self.stretch, 2))
         sides = 1 / zoom
         centre = 0.5 + rng.uniform(-1, 1, 2) * (np.abs(1 - sides) / 2 + 0.05)
         return np.concatenate([centre - sides / 2, centre + sides / 2])
