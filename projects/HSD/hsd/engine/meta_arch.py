@@ -96,9 +96,12 @@ class HSDDetector(nn.Module):
             with suppress(NoDescriptionError):  # bare weights are the checkpointer's to load
                 start = read_model_file(weights)
                 cfg = with_stored_settings(cfg, start)
-        names = cfg.MODEL.HSD.CLASS_NAMES if cfg.is_given("MODEL.HSD.CLASS_NAMES") else registered_class_names(cfg)
+        if cfg.is_given("MODEL.HSD.CLASS_NAMES") and cfg.MODEL.HSD.CLASS_NAMES:
+            cfg = cfg.suggest({"MODEL.HSD.NUM_CLASSES": len(cfg.MODEL.HSD.CLASS_NAMES)})
+        elif names := registered_class_names(cfg):
+            cfg = cfg.insist(class_settings(cfg, names))
         return {
-            "network": build_network(cfg.suggest(class_settings(cfg, names)) if names else cfg),
+            "network": build_network(cfg),
             "start": start,
             "freeze_at": cfg.MODEL.BACKBONE.FREEZE_AT,
             "freeze_norm": cfg.SOLVER.FREEZE_NORM,
@@ -140,16 +143,19 @@ class HSDDetector(nn.Module):
         return detection_losses(stages, targets, self.network.architecture.loss)
 
     def _resized(self, batched_inputs: list[dict[str, Any]]) -> Tensor:
-        return torch.cat([self.network.warp(item["image"].unsqueeze(0)) for item in batched_inputs])
+        images = [item["image"].to(self.device, non_blocking=True) for item in batched_inputs]
+        if all(image.shape == images[0].shape for image in images):
+            return self.network.warp(torch.stack(images))
+        return torch.cat([self.network.warp(image.unsqueeze(0)) for image in images])
 
     def _targets(self, batched_inputs: list[dict[str, Any]]) -> Targets:
-        boxes = [item["instances"].gt_boxes.clone() for item in batched_inputs]
-        for image_boxes, item in zip(boxes, batched_inputs, strict=True):
-            height, width = item["image"].shape[1:]
-            rows, columns = self.network.architecture.resizing.fitted(height, width)
-            image_boxes.scale(columns / width, rows / height)
-        classes = [item["instances"].gt_classes for item in batched_inputs]
-        return Targets.pad([image_boxes.tensor for image_boxes in boxes], classes, self.device)
+        objects = [item["instances"] for item in batched_inputs]
+        boxes, classes = [own.gt_boxes.tensor for own in objects], [own.gt_classes for own in objects]
+        sizes = [item["image"].shape[1:] for item in batched_inputs]
+        fitted = [self.network.architecture.resizing.fitted(*size) for size in sizes]
+        scales = (torch.tensor(fitted) / torch.tensor(sizes)).flip(1).repeat(1, 2).unsqueeze(1)
+        targets = Targets.pad(boxes, classes, self.device)
+        return targets._replace(boxes=targets.boxes * scales.to(self.device, non_blocking=True))
 
     def _predict(self, batched_inputs: list[dict[str, Any]]) -> list[dict[str, Instances]]:
         architecture = self.network.architecture

@@ -17,12 +17,12 @@ import torch
 from detectron2.data.samplers import RepeatFactorTrainingSampler
 from detectron2.structures import Boxes, Instances
 from detectron2.utils import comm
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from ...data import Record
 from ...data.augmentation.recipes import Augmentation
 from ...data.augmentation.samples import TrainingSamples
-from ...data.records import Sample
 from ...errors import UserError
 from ...modeling.backbones import pixel_statistics
 from ...resizing import PADDING
@@ -31,6 +31,8 @@ from ..config import Config, read_architecture
 from ..config.files import flatten
 from ..signals import STOP_SIGNALS
 from .clock import Clock
+
+type Labelled = tuple[str, np.ndarray, np.ndarray]  # a picture's path, boxes and classes
 
 SAMPLERS = ["TrainingSampler", "RepeatFactorTrainingSampler"]
 
@@ -48,9 +50,12 @@ class _Shares(Dataset):
     def __init__(self, samples: TrainingSamples) -> None:
         self.samples = samples
 
-    def __getitem__(self, key: tuple[range, float]) -> list[Sample]:
+    def __getitem__(self, key: tuple[range, float]) -> tuple[Tensor, list[Labelled]]:
+        """(B, H, W, 3) images as one tensor, which reaches the trainer through shared memory, and their labels."""
         numbers, done = key
-        return [self.samples.draw(number, done) for number in numbers]
+        samples = [self.samples.draw(number, done) for number in numbers]
+        images = torch.from_numpy(np.stack([sample.image for sample in samples]))
+        return images, [(sample.path, sample.boxes, sample.classes) for sample in samples]
 
 
 class TrainingLoader:
@@ -68,6 +73,7 @@ class TrainingLoader:
         repeats = None
         if settings.SAMPLER_TRAIN == "RepeatFactorTrainingSampler":
             repeats = _repeat_factors(records, settings.REPEAT_THRESHOLD)
+        self.on_gpu = cfg.MODEL.DEVICE.startswith("cuda")
         cache_bytes = int(settings.CACHE_GB * 2**30)
         self.samples = TrainingSamples(records, build_augmentation(cfg), cfg.SEED % 2**63, cache_bytes, repeats)
         self.batch, self.max_steps, self.workers = cfg.SOLVER.IMS_PER_BATCH, cfg.SOLVER.MAX_ITER, settings.NUM_WORKERS
@@ -85,6 +91,7 @@ class TrainingLoader:
             collate_fn=list,
             num_workers=self.workers,
             multiprocessing_context="fork" if self.workers else None,
+            pin_memory=self.on_gpu,
             worker_init_fn=_prepare_worker,
         )
         return _batches(loader)
@@ -108,8 +115,8 @@ def _batches(loader: DataLoader) -> Generator[list[dict[str, Any]]]:
         gc.unfreeze()
     workers = set(multiprocessing.active_children()) - others
     try:
-        for share in shares:
-            yield [_as_model_input(sample) for sample in share]
+        for images, labels in shares:
+            yield [_as_model_input(image, *own) for image, own in zip(images, labels, strict=True)]
     finally:
         del shares
         for worker in workers:
@@ -128,10 +135,6 @@ def _exit_with_trainer() -> None:
         os._exit(1)
 
 
-def _as_model_input(sample: Sample) -> dict[str, Any]:
-    boxes, classes = Boxes(torch.from_numpy(sample.boxes)), torch.from_numpy(sample.classes)
-    return {
-        "file_name": sample.path,
-        "image": torch.from_numpy(sample.image).permute(2, 0, 1),
-        "instances": Instances(sample.image.shape[:2], gt_boxes=boxes, gt_classes=classes),
-    }
+def _as_model_input(image: Tensor, path: str, boxes: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
+    objects = Instances(image.shape[:2], gt_boxes=Boxes(torch.from_numpy(boxes)), gt_classes=torch.from_numpy(classes))
+    return {"file_name": path, "image": image.permute(2, 0, 1), "instances": objects}

@@ -1,0 +1,20 @@
+# Pre-training on COCO, on one GPU. There is more to learn than the model can hold, so nothing fights overfitting.
+MODEL:
+  BACKBONE:
+    FREEZE_AT: 0
+  HSD:
+    FIT_TO_DATA: False
+    BACKBONE_DROPOUT: 0.0
+    BOX_NOISE: 0.05
+INPUT:
+  ZOOM: [0.6, 1.5]
+  STRETCH: 0.2
+  MOSAIC_AFTER: -1
+DATALOADER:
+  CACHE_GB: 32.0
+SOLVER:
+  IMS_PER_BATCH: 128
+  BASE_LR_BATCH: 128
+  BASE_LR: 0.005
+  WARMUP_ITERS: 200
+  MAX_ITER: 100000

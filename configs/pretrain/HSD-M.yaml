@@ -1,0 +1,3 @@
+_BASE_: [../HSD-M.yaml, ../base/pretrain.yaml]
+SOLVER:
+  BACKBONE_LR_FACTOR: 0.25

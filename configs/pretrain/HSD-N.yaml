@@ -1,0 +1,1 @@
+_BASE_: [../HSD-N.yaml, ../base/pretrain.yaml]

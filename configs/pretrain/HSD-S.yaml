@@ -1,0 +1,1 @@
+_BASE_: [../HSD-S.yaml, ../base/pretrain.yaml]
