@@ -22,15 +22,18 @@ setup(
     # Detectron2 is not on PyPI, so it is not listed: environment.yml brings it. PyTorch has no bound here, lest pip
     # replace the one that a Detectron2 was compiled against: hsd/compatibility.py checks it.
     install_requires=[
+        "av>=19.2",
         "defusedxml",
         "huggingface_hub",
+        "imagecodecs>=2027.1.1",
         "matplotlib",
         "numpy",
         "opencv-python-headless>=4.10",
-        "pillow>=10.1",
+        "pillow>=11",
         "pycocotools>=2.0.8",
         "pyyaml",
         "tabulate",
+        "tifffile>=2027.1.1",
         "timm>=1.0.20",
         "torch",
         "torchvision",

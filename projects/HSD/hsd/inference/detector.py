@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from ..cores import read_ahead
 from ..data import Record, read_image
+from ..data.pictures.tones import as_bgr
 from ..detections import DEFAULT_THRESHOLD, Detections
 from ..errors import UserError
 from ..resizing import Resizing
@@ -175,8 +176,4 @@ def _as_image(picture: Picture) -> np.ndarray:
         return read_image(os.fspath(picture))
     if not isinstance(picture, np.ndarray):
         raise UserError(f"A picture is a path or a NumPy array in BGR order, not {type(picture).__name__}.")
-    if picture.ndim == 2:
-        picture = np.dstack([picture] * 3)
-    if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] != 3 or not picture.size:
-        raise UserError(f"A picture's array is uint8, height x width x 3, not {picture.dtype} {picture.shape}.")
-    return picture
+    return as_bgr(picture)

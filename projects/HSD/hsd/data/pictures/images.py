@@ -1,6 +1,7 @@
 """The one image reader, and a probe that learns what it would give without decoding.
 
-Whole JPEGs go through OpenCV, for speed. Everything else goes through Pillow, which notices truncation.
+Whole JPEGs go through OpenCV, for speed. Other 8-bit pictures go through Pillow, which notices truncation. Deep ones
+go to libraries that keep all their bits. Each library is imported by the first file that needs it.
 """
 
 from __future__ import annotations
@@ -9,21 +10,30 @@ import os
 import struct
 import warnings
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 
 from ...errors import UserError
+from .tones import as_bgr
 
 if TYPE_CHECKING:
-    from PIL import Image
+    from PIL import Image, ImageFile
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm"})
+TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".avif", ".ppm", ".pgm"}) | TIFF_SUFFIXES
 MAX_PIXELS = 200_000_000
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF")
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# The decoders raise each of these for a damaged file.
+_DAMAGE = (
+    *(OSError, ValueError, SyntaxError, EOFError, struct.error),
+    *(RuntimeError, LookupError, TypeError, ArithmeticError, MemoryError),
+)
+_HEAD_BYTES = 64
 _TAIL_BYTES = 1024
 _ORIENTATION_TAG = 0x0112
 _JPEG_FRAME_MARKERS = (0xC0, 0xC1, 0xC2)
@@ -50,18 +60,41 @@ class _Header(NamedTuple):
 
 
 def read_image(path: str | os.PathLike[str]) -> np.ndarray:
-    """Decode an image as it is displayed: (H, W, 3) uint8, BGR."""
+    """Decode an image, or the first page of several, as it is displayed: (H, W, 3) uint8, BGR."""
+    with closing(read_pages(path)) as pages:
+        return next(pages)
+
+
+def read_pages(path: str | os.PathLike[str]) -> Generator[np.ndarray]:
+    """Each page of a TIFF, or the one picture of any other file, as `read_image` gives it."""
     import cv2
 
     with _opened(path) as stream:
-        header = _jpeg_header(stream, _tail(stream), path)
-        stream.seek(0)
-        if header is None:
-            return _decode_with_pillow(stream, path)
-        pixels = cv2.imdecode(np.frombuffer(stream.read(), np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-        if pixels is None:
-            raise ValueError("its JPEG data is damaged")
-        return _upright(pixels, header.orientation)
+        head = stream.read(_HEAD_BYTES)
+        if header := _jpeg_header(stream, _tail(stream), path):
+            yield _upright(_decode_with_opencv(stream, cv2.IMREAD_COLOR), header.orientation)
+        elif head.startswith(_TIFF_STARTS):
+            yield from _tiff_pages(stream, path)
+        elif _is_avif(head):
+            yield _decode_avif(stream, path)
+        else:
+            yield _decode_other(stream, path)
+
+
+def read_grey(path: str, least_side: int) -> np.ndarray:
+    """(h, w) uint8, for a glance. A JPEG is decoded at down to an eighth of its size, if that leaves `least_side`."""
+    import cv2
+
+    with _opened(path) as stream:
+        if header := _jpeg_header(stream, _tail(stream), path):
+            flags = {
+                2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+                4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+                8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+            }
+            fitting = [flag for factor, flag in flags.items() if min(header[:2]) >= factor * least_side]
+            return _upright(_decode_with_opencv(stream, [cv2.IMREAD_GRAYSCALE, *fitting][-1]), header.orientation)
+    return cv2.cvtColor(read_image(path), cv2.COLOR_BGR2GRAY)
 
 
 def probe_image(path: str) -> Probe:
@@ -84,8 +117,8 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield stream
     except UserError:
         raise
-    except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:  # Pillow raises each of them
-        cause = getattr(error, "strerror", None) or error
+    except _DAMAGE as error:
+        cause = getattr(error, "strerror", None) or str(error) or "it is damaged"
         raise UserError(f"{path} cannot be read as an image: {cause}. Replace or remove it.") from error
 
 
@@ -118,6 +151,10 @@ def _jpeg_header(stream: BinaryIO, tail: bytes, path: object) -> _Header | None:
 
 def _other_header(stream: BinaryIO, length: int, path: object) -> _Header | None:
     """The header of a PNG whose checksums hold, or of a WebP or BMP as long as it declares; else None."""
+    stream.seek(0)
+    head = stream.read(_HEAD_BYTES)
+    if head.startswith(_TIFF_STARTS) or _is_avif(head):
+        return None
     with _pillow_image(stream, path) as image:
         header = _Header(*image.size, _orientation(image.info.get("exif", b"")))
         if image.format == "PNG":
@@ -128,33 +165,93 @@ def _other_header(stream: BinaryIO, length: int, path: object) -> _Header | None
         return header if is_whole_bmp or image.format == "WEBP" else None  # a short WebP does not open
 
 
-@contextmanager
-def _pillow_image(stream: BinaryIO, path: object) -> Iterator[Image.Image]:
+def _is_avif(head: bytes) -> bool:
+    return head[4:8] == b"ftyp" and (b"avif" in head or b"avis" in head)
+
+
+def _pillow_image(stream: BinaryIO, path: object) -> ImageFile.ImageFile:
     from PIL import Image, UnidentifiedImageError
 
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is lower than ours
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(stream, formats=_PILLOW_FORMATS) as image:
-            _require_size_within_limit(*image.size, path)
-            yield image
+        with warnings.catch_warnings(action="ignore"):
+            image = Image.open(stream, formats=_PILLOW_FORMATS)
     except Image.DecompressionBombError as error:
         raise _too_large(path) from error
     except UnidentifiedImageError as error:
-        raise ValueError(f"it is none of {', '.join(_PILLOW_FORMATS)}") from error
+        raise ValueError(f"it is none of AVIF, {', '.join(_PILLOW_FORMATS)}") from error
+    _require_size_within_limit(*image.size, path)
+    return image
 
 
-def _decode_with_pillow(stream: BinaryIO, path: object) -> np.ndarray:
+def _decode_with_opencv(stream: BinaryIO, flags: int) -> np.ndarray:
+    import cv2
+
+    stream.seek(0)
+    pixels = cv2.imdecode(np.frombuffer(stream.read(), np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
+    if pixels is None:
+        raise ValueError("its data is damaged")
+    return pixels
+
+
+def _decode_with_pillow(image: Image.Image) -> np.ndarray:
+    import cv2
+
+    with warnings.catch_warnings(action="ignore"):
+        mode = "RGBA" if image.has_transparency_data else "RGB"
+        pixels = np.asarray(image if image.mode == mode else image.convert(mode))
+    if mode == "RGBA" and cv2.extractChannel(pixels, 3).min() < 255:
+        return as_bgr(cv2.cvtColor(pixels, cv2.COLOR_RGBA2BGRA))
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)  # which also drops an opaque alpha
+
+
+def _decode_other(stream: BinaryIO, path: object) -> np.ndarray:
     import cv2
 
     with _pillow_image(stream, path) as image:
-        orientation = _orientation(image.info.get("exif", b""))  # a TIFF has none here: Pillow turns it itself
-        if image.mode.startswith("I"):  # 16-bit grey, which Pillow's conversion would clip to white
-            rgb = np.dstack([(np.asarray(image) >> 8).clip(0, 255).astype(np.uint8)] * 3)
-        elif image.mode == "F":
-            raise ValueError("its pixels are floating-point numbers, not 8- or 16-bit ones")
-        else:
-            rgb = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-    return _upright(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), orientation)
+        orientation = _orientation(image.info.get("exif", b""))
+        if not _is_deep(image):
+            return _upright(_decode_with_pillow(image), orientation)
+        image.verify()  # or libpng would print its own complaint
+    return _upright(as_bgr(_decode_with_opencv(stream, cv2.IMREAD_UNCHANGED)), orientation)
+
+
+def _is_deep(image: ImageFile.ImageFile) -> bool:
+    """Pillow opens deep colour as plain RGB. Only its decoder's arguments tell: "RGB;16B", or ("RGB", 4095)."""
+    match image.format, image.tile[0].args if image.tile else None:
+        case "PNG", str(layout):
+            return ";16" in layout
+        case "PPM", (_, int(largest)):
+            return largest > 255
+    return image.mode in ("I", "F")
+
+
+def _decode_avif(stream: BinaryIO, path: object) -> np.ndarray:
+    from . import avif
+
+    stream.seek(0)
+    data = stream.read()
+    width, height, orientation = avif.header(data)
+    _require_size_within_limit(width, height, path)
+    return _upright(as_bgr(avif.pixels(data)), orientation)
+
+
+def _tiff_pages(stream: BinaryIO, path: str | os.PathLike[str]) -> Iterator[np.ndarray]:
+    from . import tiff
+
+    stream.seek(0)
+    with ExitStack() as stack:
+        image = None
+        for index, page in tiff.list_pages(stream):
+            _require_size_within_limit(page.imagewidth, page.imagelength, path)
+            _require_size_within_limit(page.size // 4, 1, path)  # further bands take memory too
+            if tiff.is_deep(page):
+                yield _upright(as_bgr(tiff.deep_pixels(page)), page.tags.valueof(_ORIENTATION_TAG, 1))
+                continue
+            # Pillow knows palettes, inks and faxes, and turns a page itself. It needs its own place in the file.
+            image = image or stack.enter_context(_pillow_image(stack.enter_context(open(path, "rb")), path))
+            image.seek(index)
+            yield _decode_with_pillow(image)
 
 
 def _orientation(exif: bytes) -> int:
@@ -174,7 +271,7 @@ def _orientation(exif: bytes) -> int:
 
 
 def _is_sideways(orientation: int) -> bool:
-    return orientation >= 5
+    return orientation in range(5, 9)
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
