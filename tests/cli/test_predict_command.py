@@ -55,6 +55,20 @@ def test_a_video_gives_a_drawn_video_and_a_line_a_frame(model, pictures, tmp_pat
     assert (drawn.get(cv2.CAP_PROP_FRAME_COUNT), drawn.get(cv2.CAP_PROP_FPS)) == (10, 10)
     lines = [json.loads(line) for line in (tmp_path / "detections.jsonl").read_text().splitlines()]
     assert [line["frame"] for line in lines] == list(range(10)) and any(line["detections"] for line in lines)
+    assert [line["seconds"] for line in lines] == [number / 10 for number in range(10)]
+
+
+def test_each_page_of_a_deep_tiff_is_answered_like_its_array(model, pictures, tmp_path):
+    pages = [cv2.imread(str(picture)).astype(np.uint16) + 8000 for picture in pictures[:3]]
+    cv2.imwritemulti(str(tmp_path / "scan.tif"), pages)
+    assert predict(model, tmp_path / "scan.tif", "--output", tmp_path, "--format", "drawn,jsonl,voc") == 0
+    lines = [json.loads(line) for line in (tmp_path / "detections.jsonl").read_text().splitlines()]
+    detector = hsd.load(model)
+    assert [line.pop("frame") for line in lines] == [0, 1, 2] and lines[0].keys() == {"image", "detections"}
+    for line, found in zip(lines, detector(pages, 0.1), strict=True):
+        np.testing.assert_allclose([item["box"] for item in line["detections"]], found.boxes, atol=0.02)
+    for folder in (tmp_path, tmp_path / "voc/images"):
+        assert sorted(path.name for path in folder.glob("*.jpg")) == [f"scan-00000{n}.jpg" for n in range(3)]
 
 
 def test_a_number_is_a_camera(model, pictures, tmp_path, monkeypatch, capsys):

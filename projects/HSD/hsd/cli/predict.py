@@ -37,12 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    # OpenCV and FFmpeg would each describe a bad video in their own words.
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # it would describe an absent camera in its own words
     from tqdm import tqdm
 
-    from ..data.pictures.sources import find_sources, is_video, read_frames
+    from ..data.pictures.sources import find_sources, may_have_several_frames, read_frames
     from ..files import FreeNames
     from ..inference import load
     from ..inference.writers import JsonLinesWriter
@@ -56,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     sources = find_sources(args.sources, args.output or Path("runs"), complain)
     if not sources:
         return 2
-    count = None if any(map(is_video, sources)) else len(sources)
+    count = None if any(map(may_have_several_frames, sources)) else len(sources)
     detector = load(args.model, args.precision)
     formats = dict.fromkeys(args.format or (DEFAULT_FORMATS if args.output or not args.json else []))
     folder = args.output or (FreeNames(Path("runs")).take("predictions") if formats else Path())

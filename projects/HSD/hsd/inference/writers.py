@@ -5,17 +5,21 @@ from __future__ import annotations
 import csv
 import io
 import json
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import cv2
 import numpy as np
 
 from ..data.pictures.drawing import draw_boxes
-from ..data.pictures.sources import Frame, Source
+from ..data.pictures.sources import Frame
 from ..detections import Detections
-from ..errors import UserError
 from ..files import FreeNames, TextFile, write_result
+
+if TYPE_CHECKING:
+    from ..data.pictures.video import TimedImage
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -33,40 +37,34 @@ def draw_detections(image: np.ndarray, found: Detections) -> np.ndarray:
 
 
 class DrawnWriter:
-    """A JPEG for each picture and an MP4 for each video."""
+    """A JPEG for each picture or page, and an MP4 for each video."""
 
     def __init__(self, folder: Path) -> None:
         self.names = FreeNames(folder)
-        self.video: cv2.VideoWriter | None = None
-        self.video_source: Source | None = None
-        self.video_path, self.frames = Path(), 0
+        self.video = ExitStack()
+        self.add_to_video: Callable[[TimedImage], None]
 
     def write(self, frame: Frame, found: Detections) -> None:
         drawn = draw_detections(frame.image, found)
-        if frame.number is None:
-            write_result(self.names.take(frame.stem, ".jpg"), cv2.imencode(".jpg", drawn)[1].tobytes())
+        if frame.seconds is None:
+            write_result(self.names.take(frame.numbered_stem, ".jpg"), cv2.imencode(".jpg", drawn)[1].tobytes())
             return
-        if self.video is None or frame.source != self.video_source:
+        from ..data.pictures.video import TimedImage, write_video  # pictures do without FFmpeg
+
+        if frame.number == 0:
             self.close()
-            path, self.video_source = self.names.take(frame.stem, ".mp4"), frame.source
-            self.video_path, self.frames = path, 0
-            codec = cv2.VideoWriter.fourcc(*"mp4v")
-            self.video = cv2.VideoWriter(str(path.absolute()), codec, frame.rate, drawn.shape[1::-1])
-            if not self.video.isOpened():
-                self.video = None
-                raise UserError(f"{path} could not be written. Choose another --output, or a --format without drawn.")
-        self.video.write(drawn)
-        self.frames += 1
+            height, width = drawn.shape[:2]
+            self.add_to_video = self.video.enter_context(
+                write_video(self.names.take(frame.stem, ".mp4"), width, height)
+            )
+        try:
+            self.add_to_video(TimedImage(drawn, frame.seconds, frame.duration))
+        except Exception:
+            with self.video:  # which names the file in the error, and removes what there is of it
+                raise
 
     def close(self) -> None:
-        video, self.video = self.video, None
-        if video is None:
-            return
-        video.release()
-        # OpenCV reports no failure to write.
-        if cv2.VideoCapture(str(self.video_path.absolute())).get(cv2.CAP_PROP_FRAME_COUNT) < self.frames:
-            self.video_path.unlink(missing_ok=True)
-            raise UserError(f"{self.video_path} could not be written whole. Free some space or choose another place.")
+        self.video.close()
 
 
 class JsonLinesWriter:
@@ -76,8 +74,9 @@ class JsonLinesWriter:
         self.file = TextFile(path) if path else None
 
     def write(self, frame: Frame, found: Detections) -> None:
-        in_video = {} if frame.number is None else {"frame": frame.number}
-        line = json.dumps({"image": str(frame.source), **in_video, "detections": found.to_json()})
+        place = {"frame": frame.number, "seconds": _rounded_seconds(frame)}
+        known = {key: value for key, value in place.items() if value is not None}
+        line = json.dumps({"image": str(frame.source), **known, "detections": found.to_json()})
         if self.file:
             self.file.write(line + "\n")
         else:
@@ -92,17 +91,22 @@ class CsvWriter:
     def __init__(self, path: Path) -> None:
         self.file = TextFile(path)
         # Excel needs the byte-order mark to read the file as UTF-8.
-        self.file.write("\ufeffimage,frame,name,score,x1,y1,x2,y2\r\n")
+        self.file.write("\ufeffimage,frame,name,score,x1,y1,x2,y2,seconds\r\n")
 
     def write(self, frame: Frame, found: Detections) -> None:
         image, rows = _as_text(str(frame.source)), io.StringIO()
         csv.writer(rows).writerows(
-            [image, frame.number, _as_text(item["name"]), item["score"], *item["box"]] for item in found.to_json()
+            [image, frame.number, _as_text(item["name"]), item["score"], *item["box"], _rounded_seconds(frame)]
+            for item in found.to_json()
         )
         self.file.write(rows.getvalue())
 
     def close(self) -> None:
         self.file.close()
+
+
+def _rounded_seconds(frame: Frame) -> float | None:
+    return None if frame.seconds is None else round(frame.seconds, 6)
 
 
 def _as_text(cell: str) -> str:

@@ -25,12 +25,11 @@ class LabelWriter:
     def write(self, frame: Frame, found: Detections) -> None:
         import cv2  # slow to import, and reading labels does without it
 
-        stem = frame.stem if frame.number is None else f"{frame.stem}-{frame.number:06}"
         source = Path(str(frame.source))
         is_copied = frame.number is None and source.suffix.lower() in IMAGE_SUFFIXES
         # Labels are paired with images by stem, so a.jpg and a.png must not both keep theirs.
         suffixes = [source.suffix.lower() if is_copied else ".jpg", *IMAGE_SUFFIXES]
-        path = self.images.take(stem, *suffixes)
+        path = self.images.take(frame.numbered_stem, *suffixes)
         write_result(path, source.read_bytes() if is_copied else cv2.imencode(".jpg", frame.image)[1].tobytes())
         try:
             self.write_labels(path, frame.image.shape[1], frame.image.shape[0], found)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import glob
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count, groupby
+from itertools import chain, count, groupby, islice
 from pathlib import Path
 
 import cv2
@@ -14,12 +15,9 @@ import numpy as np
 
 from ...cores import read_ahead
 from ...errors import UserError
-from .images import IMAGE_SUFFIXES, read_image
+from .images import IMAGE_SUFFIXES, TIFF_SUFFIXES, read_image, read_pages
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"})
-DEFAULT_FRAME_RATE = 25.0
-# Containers only estimate their length, so a video counts as cut short when it ends well before that.
-MIN_SHARE_OF_FRAMES = 0.9
 READ_AHEAD = 4
 
 Source = Path | int  # a file, or a camera's index
@@ -29,16 +27,22 @@ Source = Path | int  # a file, or a camera's index
 class Frame:
     source: Source
     image: np.ndarray  # (H, W, 3) BGR
-    number: int | None = None  # in a video
-    rate: float = DEFAULT_FRAME_RATE
+    number: int | None = None  # from 0, in a video or among a file's several pages
+    seconds: float | None = None  # in a video, after its first frame
+    duration: float = 0.0  # how long a video shows it, where that is known
 
     @property
     def stem(self) -> str:
+        """The source's name, for files made from it."""
         return f"camera{self.source}" if isinstance(self.source, int) else self.source.stem
 
+    @property
+    def numbered_stem(self) -> str:
+        return self.stem if self.number is None else f"{self.stem}-{self.number:06}"
 
-def is_video(source: Source) -> bool:
-    return isinstance(source, int) or source.suffix.lower() in VIDEO_SUFFIXES
+
+def may_have_several_frames(source: Source) -> bool:
+    return isinstance(source, int) or source.suffix.lower() in VIDEO_SUFFIXES | TIFF_SUFFIXES
 
 
 def find_sources(words: Sequence[str], output: Path | None, complain: Callable[[str], None]) -> list[Source]:
@@ -46,7 +50,7 @@ def find_sources(words: Sequence[str], output: Path | None, complain: Callable[[
     sources: list[Source] = []
     for word in words:
         if os.path.exists(word):
-            found: list[Source] = list(_files_in(Path(word), output)) if os.path.isdir(word) else [Path(word)]
+            found: list[Source] = [*_files_in(Path(word), output, complain)] if os.path.isdir(word) else [Path(word)]
         elif word.isdecimal():
             found = [int(word)]
         else:
@@ -59,10 +63,10 @@ def find_sources(words: Sequence[str], output: Path | None, complain: Callable[[
 
 
 def read_frames(sources: Sequence[Source], complain: Callable[[str], None]) -> Iterator[Frame]:
-    """Every picture and video frame, in order. A bad file goes to `complain`, and the rest follow."""
-    for are_videos, group in groupby(sources, is_video):
+    """Every picture, page and video frame, in order. A bad file goes to `complain`, and the rest follow."""
+    for are_long, group in groupby(sources, may_have_several_frames):
         alike = list(group)
-        frames = chain.from_iterable(map(_video, alike)) if are_videos else read_ahead(_picture, alike, READ_AHEAD)
+        frames = chain.from_iterable(map(_frames, alike)) if are_long else read_ahead(_picture, alike, READ_AHEAD)
         for frame in frames:
             if isinstance(frame, Frame):
                 yield frame
@@ -70,11 +74,24 @@ def read_frames(sources: Sequence[Source], complain: Callable[[str], None]) -> I
                 complain(frame)
 
 
-def _files_in(folder: Path, output: Path | None) -> Iterator[Path]:
-    skipped = output and output.resolve()
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name[0] != "." and Path(parent, name).resolve() != skipped)
-        yield from (Path(parent, name) for name in sorted(names) if _is_media(name))
+def _files_in(folder: Path, output: Path | None, complain: Callable[[str], None]) -> Iterator[Path]:
+    """Links are followed, except back up. A folder is listed once, under its own name if that is among them."""
+
+    def unlisted(error: OSError) -> None:
+        complain(f"{error.filename} cannot be listed: {error.strerror}. Make it readable.")
+
+    seen = {*folder.resolve().parents, *([output.resolve()] if output else [])} - {folder.resolve()}
+    tops = [folder]
+    for top in tops:
+        for parent, folders, names in os.walk(top, onerror=unlisted):
+            real = Path(parent).resolve()
+            if real in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if name[0] != ".")
+            tops += [Path(parent, name) for name in folders if Path(parent, name).is_symlink()]
+            yield from (Path(parent, name) for name in sorted(names) if _is_media(name))
 
 
 def _is_media(name: str) -> bool:
@@ -89,19 +106,48 @@ def _picture(source: Source) -> Frame | str:
         return str(error)
 
 
-def _video(source: Source) -> Iterator[Frame | str]:
-    # An absolute path cannot be mistaken for a URL.
-    capture = cv2.VideoCapture(source) if isinstance(source, int) else cv2.VideoCapture(str(source.absolute()))
+def _frames(source: Source) -> Iterator[Frame | str]:
     try:
-        rate, length = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        if isinstance(source, int):
+            yield from _camera(source)
+        else:
+            yield from _pages(source) if source.suffix.lower() in TIFF_SUFFIXES else _video(source)
+    except UserError as error:
+        yield str(error)
+
+
+def _pages(path: Path) -> Iterator[Frame]:
+    """A lone page is a picture like any other, and has no number."""
+    pages = read_pages(path)
+    first = next(pages)
+    try:
+        second = list(islice(pages, 1))
+    except UserError:
+        yield Frame(path, first, 0)
+        raise
+    for number, image in enumerate(chain([first], second, pages)):
+        yield Frame(path, image, number if second else None)
+
+
+def _video(path: Path) -> Iterator[Frame]:
+    from .video import read_video  # pictures do without FFmpeg
+
+    for number, (image, seconds, duration) in enumerate(read_video(path)):
+        yield Frame(path, image, number, seconds, duration)
+
+
+def _camera(index: int) -> Iterator[Frame]:
+    """Frames are timed as they are taken, since a camera drops those that the detector has no time for."""
+    capture, start = cv2.VideoCapture(index), None
+    try:
         for number in count():
             is_read, image = capture.read()
             if not is_read:
                 break
-            yield Frame(source, image, number, rate if rate > 0 else DEFAULT_FRAME_RATE)
+            now = time.monotonic()
+            start = start or now
+            yield Frame(index, image, number, now - start)
     finally:
         capture.release()
     if not number:
-        yield f"{'Camera ' * isinstance(source, int)}{source} gives no frames: it is absent, damaged or not a video."
-    elif number < MIN_SHARE_OF_FRAMES * length:
-        yield f"{source} ends after {number} of its {length:.0f} frames. Copy it again."
+        raise UserError(f"Camera {index} gives no frames. Connect it, or close the program that is using it.")
