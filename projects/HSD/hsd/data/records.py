@@ -22,6 +22,7 @@ class Record:
         areas: (G,) float64; the labels' own where they give one, since COCO's size ranges use it.
         image_id: the labels' own id, where the format has one.
         fingerprint: equal for identical image files; see `Probe`.
+        thumbnail: a few grey pixels by which near-copies are found; empty until they are first looked for.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Record:
     areas: np.ndarray
     image_id: int | str | None = None
     fingerprint: int = field(default=0, kw_only=True)
+    thumbnail: bytes = field(default=b"", kw_only=True, repr=False)
 
 
 class Sample(NamedTuple):
