@@ -45,7 +45,7 @@ def test_commands_and_snippets_run(pages, scenes, pictures, model, tmp_path, mon
     for language, code in (block for page in pages for block in blocks(page)):
         code = re.sub(r"\b(DATA|PICTURES?|VIDEO|DETECTIONS)\b", lambda match: str(stand_ins[match[0]]), code)
         if language == "python":
-            exec(code, {})
+            exec(code.replace('file("HSD-N")', f'file("HSD-N"); cfg.merge_from_list({options()})'), {})
             continue
         for line in code.splitlines():
             program, *words = shlex.split(line, comments=True)

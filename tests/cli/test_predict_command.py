@@ -4,6 +4,7 @@ import csv
 import json
 import resource
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -93,7 +94,7 @@ def test_labels_are_read_back(kind, model, namesakes, tmp_path):
 
 def test_names_stay_text_in_csv(model, pictures, tmp_path, monkeypatch):
     stored = read_model_file(model)
-    stored.class_names = ["=1+1", "<script>", "+a,b", '@"c"', "-猫"]
+    stored.architecture = replace(stored.architecture, class_names=["=1+1", "<script>", "+a,b", '@"c"', "-猫"])
     stored.save(tmp_path / "model.pth")
     monkeypatch.chdir(tmp_path)
     shutil.copy(pictures[0], "=cmd.jpg")

@@ -90,16 +90,24 @@ def test_arrays_as_people_have_them(model, pictures):
     from_rgb = np.ascontiguousarray(image[..., ::-1])[..., ::-1]
     np.testing.assert_equal(detector(from_rgb, 0).boxes, detector(image, 0).boxes)
     assert len(detector(image[..., 0], 0)) and detector([]) == []
-    with pytest.raises(hsd.UserError, match="uint8"):
-        detector(image / 255)
+    np.testing.assert_equal(detector(image / 255, 0).boxes, detector(image, 0).boxes)
 
 
 def test_no_weights_and_mismatched_weights_are_errors(run, model):
     with pytest.raises(hsd.UserError, match="no trained weights"):
         predictor(run, "")(np.zeros((50, 60, 3), np.uint8))
-    for mismatch in (["MODEL.HSD.NUM_CLASSES", 7], ["INPUT.SIZE", [64, 64]], ["MODEL.HSD.FE.BEFORE_STAGE", 0]):
+    for mismatch in (["MODEL.HSD.NUM_CLASSES", 7], ["MODEL.HSD.FE.BEFORE_STAGE", 0]):
         with pytest.raises(hsd.UserError, match="does not fit"):
-            predictor(run, model, *mismatch)
+            predictor(run, model, *mismatch)(np.zeros((50, 60, 3), np.uint8))
+
+
+def test_detectron2s_predictor_takes_deep_pixels_and_another_input_size(run, model, pictures):
+    image = cv2.imread(str(pictures[0]))
+    usual, deep, larger = (
+        predictor(run, model, *words)(pixels)["instances"].pred_boxes.tensor.cpu()
+        for words, pixels in (([], image), ([], image.astype(np.uint16) * 257), (["INPUT.SIZE", [128, 160]], image))
+    )
+    assert deep.equal(usual) and 0 < (larger - usual[0]).abs().amax(dim=1).min() < 8
 
 
 def test_the_cascade_ends_at_the_detection(model, pictures, tmp_path):

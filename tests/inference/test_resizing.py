@@ -1,4 +1,4 @@
-"""The family keeps objects' shape and scale in a picture of any shape; the papers' models stretch it."""
+"""The default models keep objects' shape and scale in a picture of any shape; the papers' models stretch it."""
 
 from dataclasses import replace
 

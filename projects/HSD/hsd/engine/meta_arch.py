@@ -15,6 +15,7 @@ from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
 
+from ..data.pictures.tones import as_bgr
 from ..detections import Detections
 from ..errors import UserError
 from ..inference import Detector
@@ -169,7 +170,7 @@ class HSDDetector(nn.Module):
         if self._detector is None:
             runner = TorchRunner(self.network, self.precision)
             self._detector = Detector(runner, architecture.names, tile=architecture.tile)
-        images = [item["image"].permute(1, 2, 0).cpu().numpy() for item in batched_inputs]
+        images = [as_bgr(item["image"].permute(1, 2, 0).cpu().numpy()) for item in batched_inputs]
         results = self._detector.detect_batch(images, threshold=0)
         return [{"instances": self._as_instances(*pair)} for pair in zip(batched_inputs, results, strict=True)]
 

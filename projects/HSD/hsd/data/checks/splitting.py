@@ -62,7 +62,7 @@ def carve_validation(pool: list[Entry]) -> tuple[list[Entry], list[Entry]]:
 
 
 def carve_by_identical_files(pool: list[Entry]) -> tuple[list[Entry], list[Entry]]:
-    """The split that keeps only identical files together. Runs of version 0.5 began with it, so it must not change."""
+    """The split that keeps only identical files together. Runs of HSD 0.4 resume with it, so it must not change."""
     groups = group_identical(pool)
     if len(groups) == 1:
         groups = [[entry] for entry in pool]
