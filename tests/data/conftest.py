@@ -9,6 +9,7 @@ from PIL import Image
 
 from hsd.data import load_dataset
 from hsd.errors import UserError
+from tool_files import TOOL_FILES
 
 
 class Folder:
@@ -86,18 +87,21 @@ class Folder:
         self.images(f"{folder}/images", labels)
         if format_name == "coco":
             self.coco(f"{folder}/labels/labels.json", labels, names)
+        elif format_name in TOOL_FILES:
+            for name, text in TOOL_FILES[format_name](labels, self.WIDTH, self.HEIGHT).items():
+                self.write(f"{folder}/labels/{name}", text)
         elif format_name == "voc":
             self.voc(f"{folder}/labels", labels)
         else:
             self.yolo(f"{folder}/labels", labels, names)
             self.write(f"{folder}/classes.txt", "\n".join(names))
 
-    def load(self, path="."):
-        return load_dataset(self.root / path)
+    def load(self, path=".", **options):
+        return load_dataset(self.root / path, **options)
 
-    def refusal(self, path="."):
+    def refusal(self, path=".", **options):
         with pytest.raises(UserError) as caught:
-            self.load(path)
+            self.load(path, **options)
         return str(caught.value)
 
     @staticmethod
@@ -125,4 +129,9 @@ def data(tmp_path):
 
 @pytest.fixture(params=["coco", "voc", "yolo"])
 def format_name(request):
+    return request.param
+
+
+@pytest.fixture(params=TOOL_FILES)
+def tool_name(request):
     return request.param

@@ -18,10 +18,16 @@ class Entry(Record):
     Attributes:
         source: the file that holds its labels.
         is_relative: whether `boxes` are still fractions of the image's sides.
+        split: the split that the labels themselves put it in, if they do.
     """
 
     source: str = ""
     is_relative: bool = False
+    split: str | None = None
+
+    def keep_boxes(self, which: np.ndarray) -> None:
+        self.boxes, self.classes, self.areas = self.boxes[which], self.classes[which], self.areas[which]
+        self.crowd, self.difficult = self.crowd[which], self.difficult[which]
 
 
 @dataclass
@@ -33,6 +39,8 @@ class Labels:
     problems: list[Problem] = field(default_factory=list)
     category_ids: dict[str, int | str] = field(default_factory=dict)
     is_ordered: bool = True  # False where the format gives its classes no order
+    has_reference_metric: bool = False  # COCO's and VOC's own tools count a repeated box twice
+    has_object_ids: bool = False  # each box has an id of its own, so none is a row written again
 
 
 Reader = Callable[[], Labels]
@@ -45,12 +53,16 @@ class Reading:
     Attributes:
         location: the file or folder that holds all of it.
         files: a file for each split, to point `--data` at if `location` holds another reading too.
+        problems: those of the whole reading, whichever split is used.
+        may_name_splits: whether its labels may put each picture in a split.
     """
 
     format: str
     location: str
     splits: dict[str, list[Reader]]
     files: dict[str, str] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    may_name_splits: bool = False
 
 
 def make_entry(
@@ -61,12 +73,6 @@ def make_entry(
     crowd, difficult = np.zeros((2, len(corners)), bool)
     indices = np.array(classes, np.int64)
     return Entry(name, None, *size, corners, indices, crowd, difficult, box_areas(corners), source=source)
-
-
-def polygon_bounds(points: Sequence[float]) -> list[float]:
-    """x1, y1, x2, y2 around x, y, x, y, ..."""
-    corners = np.array(points, np.float64).reshape(-1, 2)
-    return [*corners.min(0), *corners.max(0)]
 
 
 def declared_side(value: object) -> int:

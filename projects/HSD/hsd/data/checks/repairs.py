@@ -18,15 +18,22 @@ _ROUNDING_PIXELS = 0.5
 _NOMINAL_SIDE = 640
 
 
-def inspect_images(entries: Sequence[Entry]) -> list[Problem]:
-    """Give each entry its image's true size and boxes in pixels, or no path if the image cannot be used."""
-    problems = [problem for entry in entries if (problem := _inspect(entry))]
+def inspect_images(entries: Sequence[Entry], *, as_written: bool = False) -> list[Problem]:
+    """Give each entry its image's true size and boxes in pixels, or no path if the image cannot be used.
+
+    `as_written` opens only the images without which the boxes have no scale.
+    """
+    problems = [problem for entry in entries if (not as_written or lacks_scale(entry)) and (problem := _inspect(entry))]
     for entry in entries:
         if entry.is_relative:
             entry.width, entry.height = entry.width or _NOMINAL_SIDE, entry.height or _NOMINAL_SIDE
             entry.boxes = entry.boxes * ((entry.width, entry.height) * 2)
             entry.areas, entry.is_relative = box_areas(entry.boxes), False
     return problems
+
+
+def lacks_scale(entry: Entry) -> bool:
+    return entry.is_relative and not (entry.width and entry.height)
 
 
 def _inspect(entry: Entry) -> Problem | None:
@@ -50,6 +57,8 @@ def _inspect(entry: Entry) -> Problem | None:
             f"{entry.source} {sizes}: width and height are swapped, so it is unclear which way up the boxes were "
             "drawn. If they fit the picture as displayed, correct the size; if not, remove the image's EXIF rotation."
         )
+    if entry.is_relative:  # fractions fit the picture at any size
+        return None
     return Problem("wrong declared size", entry.source, f"{sizes}; its boxes are taken as written, so check them")
 
 
@@ -85,8 +94,16 @@ def repair_boxes(entries: Sequence[Entry], class_names: Sequence[str], *, as_wri
 
     for owner in np.unique(owners[unusable | (overshoot > 0)]):
         entry, rows = entries[owner], slice(starts[owner], starts[owner + 1])
-        keep = ~unusable[rows]
-        areas = np.where(overshoot[rows] > 0, np.minimum(entry.areas, box_areas(clipped[rows])), entry.areas)
-        entry.boxes, entry.areas = clipped[rows][keep], areas[keep]
-        entry.classes, entry.crowd, entry.difficult = entry.classes[keep], entry.crowd[keep], entry.difficult[keep]
+        entry.areas = np.where(overshoot[rows] > 0, np.minimum(entry.areas, box_areas(clipped[rows])), entry.areas)
+        entry.boxes = clipped[rows]
+        entry.keep_boxes(~unusable[rows])
     return problems
+
+
+def drop_repeats(entries: Sequence[Entry]) -> None:
+    """A box that is written twice is one object, which a detector can find only once."""
+    for entry in entries:
+        if len(entry.boxes) > 1 and len(set(entry.boxes[:, 0].tolist())) < len(entry.boxes):
+            rows = np.column_stack([entry.boxes, entry.classes, entry.crowd, entry.difficult]).tolist()
+            firsts = {tuple(row): index for index, row in reversed(list(enumerate(rows)))}
+            entry.keep_boxes(np.array(sorted(firsts.values())))

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -19,50 +18,43 @@ import numpy as np
 from ...detections import Detections
 from ...errors import UserError
 from ...files import write_whole, writing
-from ..labels import Entry, Labels, Reader, Reading, declared_side, polygon_bounds
-from ..layout.folders import group_alike
+from ..labels import Entry, Labels, Reading, declared_side
+from ..layout.documents import Json, expecting, parse_json
+from ..layout.folders import file_readings
 from ..layout.locating import locate_images
-from ..layout.text import class_name, read_bytes
+from ..layout.text import class_name, is_set, label_id, read_bytes
 from ..layout.tree import Tree, split_named
 from ..measures import box_areas
 from ..records import Problem
+from .shapes import NO_BOX, Box, cvat_rotation, from_corner, numbers, polygon_bounds, turned
 from .writer import LabelWriter
-
-Json = dict[str, Any]
 
 _SECTIONS = ("images", "annotations", "categories")
 _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 _LABEL_FILE_NAME = re.compile("annot|instances|coco", re.IGNORECASE)
 _GLANCE_BYTES = 1 << 20
-_NO_BOX = [math.nan] * 4
 
 
-def find_readings(tree: Tree) -> list[Reading]:
-    files = [path for path in tree.all_files("json") if _holds_labels(path)]
-    return [_reading(tree, group) for group in group_alike(tree, files, lambda files: len(files) > 1)]
+def find_readings(tree: Tree, taken: Collection[str] = ()) -> list[Reading]:
+    """`taken` are files that are known to be in another format."""
+    files = [path for path in tree.all_files("json") if path not in taken and _holds_labels(path)]
+    return file_readings("COCO", tree, files, lambda path, split: partial(read, tree, path, split))
 
 
-def _reading(tree: Tree, group: list[str]) -> Reading:
-    files = {tree.split(path): path for path in group}
-    readers: dict[str, list[Reader]] = {split: [partial(read, tree, path, split)] for split, path in files.items()}
-    return Reading("COCO", os.path.commonpath(group), readers, files)
+def detections_error(path: str) -> UserError:
+    return UserError(
+        f"{path} holds detections (a list, or boxes with scores), not labels. "
+        "Give it to `hsd eval --detections`, and point --data at the labels."
+    )
 
 
 def read(tree: Tree, path: str, split: str, images: str | None = None) -> Labels:
     """Read one file. Its images are looked for from the folder `images` if given, or else from the file's own."""
     document = _parse(path)
     if isinstance(document, list) or _is_scored(document):
-        raise UserError(
-            f"{path} holds detections (a list, or boxes with scores), not labels. "
-            "Give it to `hsd eval --detections`, and point --data at the labels."
-        )
-    try:
+        raise detections_error(path)
+    with expecting("COCO", path):
         labels = _convert(document, path)
-    except UserError:
-        raise
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        cause = f"the field {error} is missing" if isinstance(error, KeyError) else str(error)
-        raise UserError(f"{path} is not in COCO's format: {cause}. Correct it or export it again.") from error
     names = [entry.name for entry in labels.entries]
     paths = locate_images(tree, names, images or path, split, labels.problems)
     for entry, image in zip(labels.entries, paths, strict=True):
@@ -107,14 +99,7 @@ def _is_scored(document: Any) -> bool:
 
 
 def _parse(path: str) -> Any:
-    try:
-        return json.loads(read_bytes(path), object_hook=_drop_segmentation)
-    except RecursionError as error:
-        raise UserError(f"{path} is nested too deeply to be COCO labels. Export it again.") from error
-    except UserError:
-        raise
-    except (ValueError, TypeError) as error:
-        raise UserError(f"{path} is not valid JSON: {error}. Correct it or export it again, as UTF-8.") from error
+    return parse_json(path, object_hook=_drop_segmentation)
 
 
 def _drop_segmentation(item: Json) -> Json:
@@ -123,26 +108,16 @@ def _drop_segmentation(item: Json) -> Json:
     if isinstance(polygons, list) and not item.get("bbox") and any(polygons):
         x1, y1, x2, y2 = polygon_bounds(np.hstack(polygons).tolist())
         item["bbox"] = [x1, y1, x2 - x1, y2 - y1]
+        item.pop("attributes", None)
+    elif isinstance(polygons, dict):  # a mask's box is upright already, even if it was drawn as a turned ellipse
+        item.pop("attributes", None)
     return item
-
-
-def _id(value: Any) -> int | str:
-    """7, 7.0 and "7" are the same id."""
-    if type(value) is int:
-        return value
-    text = str(value).strip()
-    whole = re.fullmatch(r"(0|-?[1-9]\d*)(\.0*)?", text)
-    return int(whole[1]) if whole else text
-
-
-def _flag(value: Any) -> bool:
-    return bool(value) and str(value).strip().lower() not in ("0", "0.0", "false", "")
 
 
 def _by_id(items: list[Json], what: str, path: str) -> dict[int | str, Json]:
     found: dict[int | str, Json] = {}
     for item in items:
-        earlier = found.setdefault(_id(item["id"]), item)
+        earlier = found.setdefault(label_id(item["id"]), item)
         if earlier[what] != item[what]:
             raise UserError(
                 f"{path} gives the id {item['id']} to both {earlier[what]!r} and {item[what]!r}. Give each its own."
@@ -166,35 +141,38 @@ def _classes(document: Json, used: set[int | str], path: str) -> dict[int | str,
     return {key: names[key] for key in ordered if not is_unused_parent(key)}
 
 
-def _box(annotation: Json, path: str) -> list[float]:
-    box = annotation.get("bbox") or _NO_BOX
+def _box(annotation: Json, path: str) -> Box:
+    box = annotation.get("bbox") or NO_BOX
     try:
-        x, y, width, height = (math.nan if value is None else float(value) for value in box)
+        corners = from_corner(*numbers(box))
     except (TypeError, ValueError) as error:
         raise UserError(
             f"{path}: annotation {annotation.get('id')} has the bbox {str(box)[:80]}. Write four numbers: x, y, w, h."
         ) from error
-    return [x, y, x + width, y + height]
+    attributes = annotation.get("attributes")
+    return turned(corners, cvat_rotation(attributes.get("rotation", 0))) if isinstance(attributes, dict) else corners
 
 
 def _convert(document: Json, path: str) -> Labels:
     images = _by_id(document["images"], "file_name", path)
     position = {key: index for index, key in enumerate(images)}
     annotations = document.get("annotations") or []
-    categories = [_id(item["category_id"]) for item in annotations]
+    categories = [label_id(item["category_id"]) for item in annotations]
     names = _classes(document, set(categories), path)
     class_index = {key: index for index, key in enumerate(names)}
     labels = Labels(class_names=list(names.values()), category_ids={name: key for key, name in names.items()})
+    labels.has_reference_metric = True
+    labels.has_object_ids = len({str(item.get("id")) for item in annotations}) == len(annotations)
 
-    owners = np.array([position.get(_id(item["image_id"]), -1) for item in annotations], np.int64)
+    owners = np.array([position.get(label_id(item["image_id"]), -1) for item in annotations], np.int64)
     for index in np.flatnonzero(owners < 0):
         message = f"a box belongs to image_id {annotations[index]['image_id']}, which is not listed; it is left out"
         labels.problems.append(Problem("missing image", path, message))
 
     boxes = np.fromiter((_box(item, path) for item in annotations), np.dtype((np.float64, 4)), len(annotations))
     classes = np.array([class_index[key] for key in categories], np.int64)
-    crowd = np.array([_flag(item.get("iscrowd")) for item in annotations], bool)
-    difficult = np.array([_flag(item.get("difficult")) for item in annotations], bool)
+    crowd = np.array([is_set(item.get("iscrowd")) for item in annotations], bool)
+    difficult = np.array([is_set(item.get("difficult")) for item in annotations], bool)
     areas = np.array([item.get("area") or 0 for item in annotations], np.float64)
     areas = np.where(areas > 0, areas, box_areas(boxes))
 

@@ -11,6 +11,7 @@ from typing import Any
 from ...errors import UserError
 from ..labels import Labels, Reader, declared_side, make_entry
 from ..layout.locating import locate_images
+from ..layout.split_lists import listed_ids
 from ..layout.text import class_name, read_lines
 from ..layout.tree import UNSPLIT, Tree, split_named
 from . import coco, voc
@@ -83,7 +84,7 @@ def _require(name: str, homes: list[str], *layout: str) -> list[str]:
 
 def _read_voc(class_names: tuple[str, ...], annotations: str, images: str, ids: str) -> Labels:
     labels = Labels(class_names=list(class_names))
-    return voc.read_listed(Tree(os.path.dirname(images)), annotations, ids, labels=labels)
+    return voc.read_listed(Tree(os.path.dirname(images)), [annotations], ids, listed_ids(ids), labels)
 
 
 def _read_unlabelled(images: str, ids: str) -> Labels:

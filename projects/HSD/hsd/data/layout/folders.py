@@ -32,6 +32,18 @@ def group_alike(tree: Tree, paths: list[str], clash: Callable[[list[str]], bool]
     return [part for group in alike.values() for part in ([group] if is_one_set(group) else [[path] for path in group])]
 
 
+def file_readings(
+    format_name: str, tree: Tree, paths: list[str], reader: Callable[[str, str], Reader]
+) -> list[Reading]:
+    """Readings of files that each hold a whole split. `reader(path, split)` reads one."""
+    readings = []
+    for group in group_alike(tree, paths, lambda files: len(files) > 1):
+        files = {tree.split(path): path for path in group}
+        readers = {split: [reader(path, split)] for split, path in files.items()}
+        readings.append(Reading(format_name, os.path.commonpath(group), readers, files))
+    return readings
+
+
 def folder_readings(
     format_name: str, tree: Tree, folders: list[str], kind: str, reader: Callable[[list[str], str], Reader]
 ) -> list[Reading]:
@@ -75,4 +87,4 @@ def unlabelled_images(tree: Tree, entries: list[Entry]) -> list[str]:
 
 
 def left_out_unlabelled(path: str) -> Problem:
-    return Problem("image without labels", path, "has no label file, so it is left out")
+    return Problem("image without labels", path, "has no labels, so it is left out")

@@ -11,14 +11,23 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from ...errors import UserError
+from ..labels import Entry
 from ..records import Problem
 from .folders import mirror
-from .tree import IMAGE, UNSPLIT, Tree, fold, split_named, split_of, stem_key
+from .spellings import other_spellings, path_in
+from .tree import IMAGE, UNSPLIT, Tree, fold, kind_of, split_named, split_of, stem_key
 
 _IMAGE_FOLDER = re.compile(r"(jpeg)?images?|imgs?|photos|pictures|frames")
 _MAX_NEIGHBOURS = 50
+_OTHER_PICTURES = {
+    **dict.fromkeys((".heic", ".heif"), "HEIC"),
+    **dict.fromkeys((".dcm", ".dicom"), "DICOM"),
+    **dict.fromkeys((".cr2", ".cr3", ".nef", ".arw", ".dng", ".raf", ".orf"), "camera raw"),
+    **{f".{name.lower()}": name for name in ("GIF", "JP2", "JXL", "EXR", "SVG", "PDF", "PSD")},
+}
 
 
 class _Fit(NamedTuple):
@@ -34,10 +43,13 @@ def locate_images(
     tree: Tree, names: Sequence[str], labels: str, split: str, problems: list[Problem]
 ) -> list[str | None]:
     """The path of each named image, or None. `labels` is the file or folder that names them."""
+    parts = [path_in(name).rpartition("/")[::2] for name in names]
+    respelt = other_spellings(tree, [base for _, base in parts])
     groups: dict[str, list[tuple[int, str, str]]] = defaultdict(list)
-    for index, name in enumerate(names):
-        written, _, base = name.replace("\\", "/").rpartition("/")
+    for index, (written, base) in enumerate(parts):
         groups[written].append((index, base, stem_key(base)))
+    for members in groups.values():  # after the names as written, which count first
+        members += [(index, unquote(base), respelt[base]) for index, base, _ in members if base in respelt]
 
     paths: list[str | None] = [None] * len(names)
     bases: list[str] = []
@@ -52,7 +64,48 @@ def locate_images(
             for index, base, key in members:
                 if paths[index] is None and key in stems:
                     paths[index] = f"{home}{os.sep}{closest_name(stems[key], base)}"
+    problems += in_other_formats(tree, [base for (_, base), path in zip(parts, paths, strict=True) if not path])
     return paths
+
+
+def locate_own_images(tree: Tree, entries: list[Entry], split: str, problems: list[Problem]) -> None:
+    """Give their images to the entries of one folder's label files, of which each image has its own.
+
+    The label file's own name comes first: the name written inside goes stale when files are renamed.
+    """
+
+    def own_name(entry: Entry) -> str:
+        written, slash, name = path_in(entry.name).rpartition("/")
+        extension = name[name.rfind(".") :] if stem_key(name) != fold(name) else ".jpg"
+        return f"{written}{slash}{os.path.splitext(os.path.basename(entry.source))[0]}{extension}"
+
+    def locate(members: list[Entry], names: list[str]) -> None:
+        for entry, path in zip(members, locate_images(tree, names, folder, split, problems), strict=True):
+            entry.path = path
+
+    if not entries:
+        return
+    folder = os.path.dirname(entries[0].source)
+    locate(entries, list(map(own_name, entries)))
+    stems = tree.stems(folder, str(kind_of(entries[0].source)))
+    lost = [
+        entry for entry in entries if not entry.path and stem_key(os.path.basename(path_in(entry.name))) not in stems
+    ]
+    locate(lost, [entry.name for entry in lost])
+    for entry in entries:
+        entry.name = os.path.basename(entry.path or path_in(entry.name))
+
+
+def in_other_formats(tree: Tree, missing: list[str]) -> list[Problem]:
+    """Pictures that are not missing at all, but are of a kind that is not read."""
+    keys = {key for name in missing for key in (stem_key(name), fold(os.path.splitext(name)[0]))}
+    problems = []
+    for path in tree.other_files() if keys else []:
+        stem, suffix = os.path.splitext(fold(os.path.basename(path)))
+        if stem in keys and suffix in _OTHER_PICTURES:
+            message = f"is a {_OTHER_PICTURES[suffix]} file, which HSD does not read; convert it to PNG or JPEG"
+            problems.append(Problem("picture in another format", path, message))
+    return problems
 
 
 def closest_name(files: list[str], wanted: str) -> str:
@@ -70,8 +123,10 @@ class _Search:
     """
 
     def __init__(self, tree: Tree, labels: str, split: str, written: str, bases: list[str]) -> None:
-        self.tree, self.labels, self.written, self.bases = tree, labels, written, bases
         self.folder = labels if os.path.isdir(labels) else os.path.dirname(labels)
+        if "%" in written and not os.path.isdir(os.path.join(self.folder, written)):
+            written = unquote(written)
+        self.tree, self.labels, self.written, self.bases = tree, labels, written, bases
         self.parts = [fold(part) for part in written.split("/") if part not in ("", ".", "..")]
         self.splits = {split, split_of(self.parts)} - {UNSPLIT, None}
 

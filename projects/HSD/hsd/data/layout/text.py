@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 
 from ...errors import UserError
 
@@ -12,12 +16,32 @@ def class_name(text: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(text)).split())
 
 
-def read_bytes(path: str, limit: int = -1) -> bytes:
+def label_id(value: object) -> int | str:
+    """7, 7.0 and "7" are the same id."""
+    if type(value) is int:
+        return value
+    text = str(value).strip()
+    whole = re.fullmatch(r"(0|-?[1-9]\d*)(\.0*)?", text)
+    return int(whole[1]) if whole else text
+
+
+def is_set(flag: object) -> bool:
+    """Open Images writes -1 for a flag that nobody looked at."""
+    return bool(flag) and re.fullmatch(r"\+?0*[1-9]\d*([.,]0*)?|true|yes|y", str(flag).strip().lower()) is not None
+
+
+@contextmanager
+def opened(path: str) -> Iterator[BufferedReader]:
     try:
         with open(path, "rb") as stream:
-            return stream.read(limit)
+            yield stream
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}. Restore it or remove it.") from error
+
+
+def read_bytes(path: str, limit: int = -1) -> bytes:
+    with opened(path) as stream:
+        return stream.read(limit)
 
 
 def read_text(path: str) -> str:

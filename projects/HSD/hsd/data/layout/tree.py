@@ -36,7 +36,8 @@ def stem_key(name: str) -> str:
 
 _KINDS = {
     **dict.fromkeys(IMAGE_SUFFIXES, IMAGE),
-    **{f".{kind}": kind for kind in ("json", "xml", "txt", "yaml", "names", "data")},
+    **{f".{kind}": kind for kind in ("json", "xml", "csv", "txt", "yaml", "names", "data")},
+    ".tsv": "csv",
     ".yml": "yaml",
     ".labels": "names",
 }
@@ -67,10 +68,11 @@ def without_split(path: str) -> str:
 
 @dataclass
 class Listing:
-    """One folder: its subfolders' paths, and its files' names by kind and then by `stem_key`."""
+    """One folder: its subfolders' paths, its files' names by kind and then by `stem_key`, and the rest's paths."""
 
     folders: list[str] = field(default_factory=list)
     files: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    others: list[str] = field(default_factory=list)
 
 
 class Tree:
@@ -118,6 +120,10 @@ class Tree:
     def all_files(self, kind: str) -> list[str]:
         return [path for folder in self.walk(self.root) for path in self.files(folder, kind)]
 
+    def other_files(self) -> list[str]:
+        """The files of kinds that are not read."""
+        return [path for folder in self.walk(self.root) for path in self.listing(folder).others]
+
     def holds(self, path: str) -> bool:
         return f"{path}{os.sep}".startswith(os.path.join(self.root, ""))
 
@@ -152,4 +158,6 @@ def _list(folder: str) -> Listing:
                 listing.folders.append(entry.path)
             elif kind := kind_of(entry.name):
                 listing.files.setdefault(kind, {}).setdefault(stem_key(entry.name), []).append(entry.name)
+            else:
+                listing.others.append(entry.path)
     return listing

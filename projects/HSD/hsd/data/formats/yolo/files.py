@@ -5,55 +5,90 @@ from __future__ import annotations
 import math
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from ....detections import Detections
 from ....errors import UserError
 from ....files import write_result
-from ...labels import Entry, make_entry, polygon_bounds
+from ...labels import Entry, make_entry
 from ...layout.text import read_bytes, read_text
+from ..shapes import LARGEST_FRACTION, Box, from_centre, polygon_bounds
+from ..unreadable import refuse_if_known
 from ..writer import LabelWriter
+from .keypoints import all_have_keypoints, may_be_plain_keypoints, surely_has_keypoints
 
-# A box may reach out of the picture, but not this far.
-_LARGEST_FRACTION = 2.0
+_FILES_SAMPLED = 200
 _LABEL_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d[\d.]*([ \t,;]+[-+\d.][-+\d.eE]*){4}")
 
 
 @dataclass(frozen=True)
 class Classes:
-    """The class names by number, the file that gives them, and whether keypoints follow each box."""
+    """The class names by number, the file that gives them, and whether keypoints follow each box, if it says."""
 
     names: dict[int, str]
     source: str
-    has_keypoints: bool = False
+    has_keypoints: bool | None = None
 
 
 def holds_labels(path: str) -> bool:
     return _LABEL_LINE.match(read_bytes(path, 1024)) is not None
 
 
+def settle_keypoints(classes: Classes, paths: Iterable[str]) -> Classes:
+    """Tell from the rows of a set's first files whether they hold keypoints, where nothing says so."""
+    if classes.has_keypoints is not None:
+        return classes
+    sampled = ((path, *row) for path in islice(paths, _FILES_SAMPLED) for row in _rows(path))
+    long = [(path, _numbers(fields, path, line)[1:]) for path, line, fields in sampled if len(fields) > 5]
+    rows = [values for _, values in long]
+    if all_have_keypoints(rows):
+        return replace(classes, has_keypoints=True)
+    if may_be_plain_keypoints(rows):
+        raise UserError(
+            f"{long[0][0]} and the files beside it have rows that may be boxes with keypoints, or polygons. Say which "
+            f"in a data.yaml with the class names: `kpt_shape: [{len(rows[0]) // 2 - 2}, 2]`, or `task: segment`."
+        )
+    return classes
+
+
 def read_file(path: str | None, image: str | None, classes: Classes) -> Entry:
     """The entry for a label file, an image, or both. Its classes are the numbers as written."""
     boxes, numbers = [], []
-    for count, line in enumerate(read_text(path).splitlines() if path else [], 1):
-        if fields := line.partition("#")[0].split():
-            number, box = _parse_line(fields, classes, f"{path}, line {count},")
-            numbers.append(number)
-            boxes.append(box)
+    for line, fields in _rows(path) if path else ():
+        number, box = _parse_line(fields, classes, str(path), line)
+        numbers.append(number)
+        boxes.append(box)
     name = os.path.basename(image) if image else os.path.splitext(os.path.basename(str(path)))[0]
     entry = make_entry(name, str(path or image), boxes, numbers)
     entry.path, entry.is_relative = image, True
     return entry
 
 
-def _parse_line(fields: list[str], classes: Classes, place: str) -> tuple[int, list[float]]:
+def _rows(path: str) -> Iterator[tuple[int, list[str]]]:
+    for count, line in enumerate(read_text(path).splitlines(), 1):
+        if fields := line.partition("#")[0].split():
+            yield count, fields
+
+
+def _numbers(fields: list[str], path: str, line: int) -> list[float]:
     try:
-        number, *values = map(float, fields[:5] if classes.has_keypoints else fields)
+        return list(map(float, fields))
     except ValueError as error:
+        refuse_if_known(path)
         raise UserError(
-            f"{place} reads {' '.join(fields)[:80]!r}. Write numbers with spaces between: class x y width height."
+            f"{path}, line {line}, reads {' '.join(fields)[:80]!r}. "
+            "Write numbers with spaces between: class x y width height."
         ) from error
+
+
+def _parse_line(fields: list[str], classes: Classes, path: str, line: int) -> tuple[int, Box]:
+    place = f"{path}, line {line},"
+    number, *values = _numbers(fields, path, line)
+    if classes.has_keypoints or surely_has_keypoints(values):
+        values = values[:4]
     if len(values) < 4 or len(values) % 2:
         raise UserError(
             f"{place} has {len(fields)} numbers. Write `class x y width height`, or a class and a polygon's points, "
@@ -64,15 +99,12 @@ def _parse_line(fields: list[str], classes: Classes, place: str) -> tuple[int, l
             f"{place} uses class {fields[0]}, which has no name: {classes.source} gives {len(classes.names)}, "
             "counted from 0. Add the name there, or correct the number."
         )
-    if any(_LARGEST_FRACTION < value < math.inf for value in values):
+    if any(LARGEST_FRACTION < value < math.inf for value in values):
         raise UserError(
             f"{place} is in pixels ({' '.join(fields[1:5])}). YOLO boxes are fractions from 0 to 1: "
             "divide by the image's width and height."
         )
-    if len(values) > 4:
-        return int(number), polygon_bounds(values)
-    x, y, width, height = values
-    return int(number), [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+    return int(number), polygon_bounds(values) if len(values) > 4 else from_centre(*values)
 
 
 class YoloWriter(LabelWriter):

@@ -11,12 +11,14 @@ import numpy as np
 from ....errors import UserError
 from ...labels import Labels, Reader, Reading
 from ...layout.folders import folder_readings, left_out_unlabelled, mirror
-from ...layout.locating import locate_images
+from ...layout.locating import in_other_formats, locate_images
+from ...layout.split_lists import in_no_split
 from ...layout.text import read_lines
-from ...layout.tree import IMAGE, Tree, stem_key
+from ...layout.tree import IMAGE, Tree, kind_of, stem_key
 from ...records import Problem
-from .config import Config, configs_in, read_config, resolve
-from .files import Classes, holds_labels, read_file
+from ..unreadable import refuse_if_known
+from .config import check_other_lists, configs_in, missing_split, place_of, read_config, resolve
+from .files import Classes, holds_labels, read_file, settle_keypoints
 
 Pair = tuple[str | None, str | None]  # a label file and its image
 
@@ -26,7 +28,7 @@ def find_readings(tree: Tree) -> list[Reading]:
     nearest = {folder: _nearest_configs(tree, folder) for folder in folders}
     readings, loose = [], []
     for path in dict.fromkeys(path for paths in nearest.values() for path in paths if tree.holds(path)):
-        readings += _configured(tree, path)
+        readings += _configured(tree, path, [folder for folder in folders if path in nearest[folder]])
     locations = {reading.location for reading in readings}
     for folder in folders:
         has_images = tree.stems(folder, IMAGE) or tree.stems(mirror(folder, "labels", "images"), IMAGE)
@@ -35,16 +37,34 @@ def find_readings(tree: Tree) -> list[Reading]:
     return readings + _loose(tree, loose)
 
 
+def readings_from_afar(tree: Tree) -> list[Reading]:
+    """The readings of a folder that has no labels, but a `data.yaml` that says where they are."""
+    paths = [path for path in configs_in(tree, tree.root) if kind_of(path) == "yaml"]
+    configs = {path: read_config(tree, path) for path in paths}
+    return [
+        reading
+        for path, config in configs.items()
+        for reading in _configured(tree, path, [])
+        for place in [place_of(config, next(iter(config.splits.values()))[0])]
+        if place and not tree.holds(place)
+    ]
+
+
 def readings_of(tree: Tree, path: str) -> list[Reading]:
     """The readings that one `data.yaml` or list of class names gives."""
     folders = _folders_of_labels(tree)
-    return _configured(tree, path) or _loose(tree, folders, path)
+    return _configured(tree, path, folders, is_chosen=True) or _loose(tree, folders, path)
+
+
+def has_class_list(tree: Tree) -> bool:
+    return bool(_nearest_configs(tree, tree.root))
 
 
 def read_list(tree: Tree, path: str, split: str) -> Labels:
     """Read the images that one list, such as Darknet's `train.txt`, names."""
     classes = _classes_for(tree, os.path.dirname(path))
-    return _read_place(tree, Config(classes, {}), path, split)
+    labels = Labels()
+    return _add(tree, labels, list(_pairs_from_list(tree, path, split, labels.problems)), classes)
 
 
 def _folders_of_labels(tree: Tree) -> list[str]:
@@ -68,6 +88,8 @@ def _nearest_configs(tree: Tree, folder: str) -> list[str]:
 def _classes_for(tree: Tree, folder: str) -> Classes:
     paths = _nearest_configs(tree, folder)
     if not paths:
+        for path in tree.files(folder, "txt")[:3]:
+            refuse_if_known(path)
         raise UserError(
             f"{folder} holds YOLO labels, but their class numbers have no names. "
             "Add a classes.txt with one name a line, or a data.yaml with `names`."
@@ -78,46 +100,59 @@ def _classes_for(tree: Tree, folder: str) -> Classes:
     return first
 
 
-def _configured(tree: Tree, path: str) -> list[Reading]:
+def _configured(tree: Tree, path: str, folders: list[str], is_chosen: bool = False) -> list[Reading]:
+    """`folders` hold the labels that it may be meant for. It `is_chosen` if --data names it."""
     config = read_config(tree, path)
+
+    @cache
+    def contents(written: str, split: str) -> tuple[str | None, list[Pair], list[Problem]]:
+        problems: list[Problem] = []
+        if place := place_of(config, written):
+            return place, _pairs_in(tree, place, split, problems), problems
+        if split == "train":
+            raise UserError(f"{path} gives `train: {written}`, which does not exist. Correct the path.")
+        return None, [], [missing_split(path, split, written)]  # Roboflow names even splits that it did not export
+
+    def read(written: str, split: str) -> Labels:
+        place, pairs, problems = contents(written, split)
+        labels = Labels(problems=list(problems))
+        return _add(tree, labels, pairs, config.classes, is_chosen) if place else labels
+
+    def report_unlisted() -> Labels:
+        """A list goes stale when pictures are labelled after it was written."""
+        found = [contents(written, split) for split, places in config.splits.items() for written in places]
+        lists = [place for place, _, _ in found if place and os.path.isfile(place)]
+        used = {label for _, pairs, _ in found for label, _ in pairs}
+        unused = (label for folder in folders for label in tree.files(folder, "txt") if label not in used)
+        return Labels(problems=[in_no_split(label, lists[0]) for label in unused if lists and holds_labels(label)])
+
     splits: dict[str, list[Reader]] = {
-        split: [partial(_read_written, tree, config, written, split) for written in places]
-        for split, places in config.splits.items()
+        split: [partial(read, written, split) for written in places] for split, places in config.splits.items()
     }
-    return [Reading("YOLO", path, splits)] if splits else []
+    if any(kind_of(written) == "txt" for places in config.splits.values() for written in places):
+        next(iter(splits.values())).append(report_unlisted)
+    return [Reading("YOLO", path, splits, problems=config.problems)] if splits else []
 
 
-def _loose(tree: Tree, folders: list[str], config: str | None = None) -> list[Reading]:
+def _loose(tree: Tree, folders: list[str], chosen: str | None = None) -> list[Reading]:
     def read(group: list[str], split: str) -> Labels:
         labels = Labels()
         for folder in group:
-            classes = read_config(tree, config).classes if config else _classes_for(tree, folder)
-            _add(labels, list(_pairs_from_labels(tree, folder, split, labels.problems)), classes)
+            classes = read_config(tree, chosen).classes if chosen else _classes_for(tree, folder)
+            labels.problems += read_config(tree, classes.source).problems
+            _add(tree, labels, list(_pairs_from_labels(tree, folder, split, labels.problems)), classes, bool(chosen))
         return labels
 
     return folder_readings("YOLO", tree, folders, "txt", lambda group, split: partial(read, group, split))
 
 
-def _read_written(tree: Tree, config: Config, written: str, split: str) -> Labels:
-    source = config.classes.source
-    if place := resolve(os.path.dirname(source), written, config.base):
-        return _read_place(tree, config, place, split)
-    if split == "train":
-        raise UserError(f"{source} gives `train: {written}`, which does not exist. Correct the path.")
-    # Roboflow names all three splits, even those that it did not export.
-    return Labels(problems=[Problem("missing split", source, f"gives `{split}: {written}`, which does not exist")])
-
-
-def _read_place(tree: Tree, config: Config, place: str, split: str) -> Labels:
-    labels = Labels()
-    if os.path.isdir(place):
-        # The labels' side is walked too, so that labels whose whole folder of images is missing are noticed.
-        folders = tree.walk(place) + tree.walk(mirror(place, "images", "labels"))
-        homes = dict.fromkeys(path if tree.stems(path, IMAGE) else mirror(path, "labels", "images") for path in folders)
-        pairs = [pair for folder in homes for pair in _pairs_from_images(tree, folder)]
-    else:
-        pairs = list(_pairs_from_list(tree, place, split, labels.problems))
-    return _add(labels, pairs, config.classes)
+def _pairs_in(tree: Tree, place: str, split: str, problems: list[Problem]) -> list[Pair]:
+    if not os.path.isdir(place):
+        return list(_pairs_from_list(tree, place, split, problems))
+    # The labels' side is walked too, so that labels whose whole folder of images is missing are noticed.
+    folders = tree.walk(place) + tree.walk(mirror(place, "images", "labels"))
+    homes = dict.fromkeys(path if tree.stems(path, IMAGE) else mirror(path, "labels", "images") for path in folders)
+    return [pair for folder in homes for pair in _pairs_from_images(tree, folder)]
 
 
 def _label_of(tree: Tree, folders: list[str], key: str) -> str | None:
@@ -166,14 +201,21 @@ def _pairs_from_list(tree: Tree, list_file: str, split: str, problems: list[Prob
         problems.append(Problem("missing split", list_file, "lists no images"))
     for line, image in zip(lines, locate_images(tree, lines, list_file, split, problems), strict=True):
         written, _, name = line.rpartition("/")
-        label = _label_of(tree, places(written, os.path.dirname(image or "")), stem_key(name))
+        label = _label_of(
+            tree, places(written, os.path.dirname(image or "")), stem_key(os.path.basename(image or name))
+        )
         if label or image:
             yield label, image
         else:
             problems.append(Problem("missing image", list_file, f"lists {line}, which has neither image nor labels"))
 
 
-def _add(labels: Labels, pairs: list[Pair], classes: Classes) -> Labels:
+def _add(tree: Tree, labels: Labels, pairs: list[Pair], classes: Classes, is_chosen: bool = False) -> Labels:
+    paths = [path for path, _ in pairs if path]
+    for folder in dict.fromkeys(map(os.path.dirname, paths)):
+        labels.problems += check_other_lists(tree, classes, folder, is_chosen)
+    labels.problems += in_other_formats(tree, [os.path.basename(path) for path, image in pairs if path and not image])
+    classes = settle_keypoints(classes, paths)
     numbers = np.array(list(classes.names))
     for path, image in pairs:
         entry = read_file(path, image, classes)

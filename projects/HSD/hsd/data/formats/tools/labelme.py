@@ -1,0 +1,81 @@
+"""LabelMe's JSON, which AnyLabeling writes too: one file a picture, often with a copy of the picture inside."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import math
+import mmap
+import os
+import re
+from functools import partial
+from pathlib import Path
+
+from ....files import write_result
+from ...layout.documents import Glance, parse_json, require_size_within_limit
+from ...layout.text import is_set, opened
+from ..shapes import ellipse_bounds, numbers, polygon_bounds
+from .marks import LabelFile, Tool
+
+_OUTLINES = ("polygon", "mask")
+_BOXES = ("rectangle", "oriented_rectangle", "rotation", "quadrilateral", "cuboid")
+_NOT_CLASSES = ("__ignore__", "_background_")
+_COPY_STARTS = re.compile(rb'"imageData"\s*:\s*"')
+
+
+def _recognises(glance: Glance) -> bool:
+    has_shapes = glance.has("shapes", "imagePath") or glance.has("shapes", "points", "label")
+    return not glance.is_list and (has_shapes or glance.has("imageData"))
+
+
+def _read(file: LabelFile) -> None:
+    text, copy = _without_copy(file.path)
+    document = parse_json(file.path, text)
+    name = document.get("imagePath") or Path(file.path).stem
+    picture = file.picture(name, document.get("imageWidth"), document.get("imageHeight"))
+    if copy.stop > copy.start:
+        picture.restore = partial(_restore, file.path, copy)
+    for shape in document["shapes"]:
+        label, kind = shape.get("label"), shape.get("shape_type") or "polygon"
+        points = numbers(value for x, y in shape["points"] for value in (x, y))
+        difficult = is_set(shape.get("difficult") or (shape.get("flags") or {}).get("difficult"))
+        if label in _NOT_CLASSES or kind not in (*_OUTLINES, *_BOXES, "circle"):
+            file.leave_out(picture, label, kind)
+        elif kind == "circle":  # its centre, and a point on it
+            radius = math.dist(points[:2], points[2:])
+            picture.add(label, ellipse_bounds(points[0], points[1], radius, radius), difficult=difficult)
+        else:  # a rectangle's corners are in the order in which they were drawn
+            group = shape.get("group_id") if kind in _OUTLINES else None
+            picture.add(label, polygon_bounds(points), difficult=difficult, group=group)
+
+
+def _without_copy(path: str) -> tuple[bytes, slice]:
+    """The file less the picture inside it, which is most of it and has no limit on size, and where that lies."""
+    with opened(path) as stream:
+        if not stream.peek():
+            return b"", slice(0, 0)
+        with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            start = found.end() if (found := _COPY_STARTS.search(text)) else len(text)
+            end = max(start, text.find(b'"', start))
+            require_size_within_limit(len(text) - (end - start), path)
+            return text[:start] + text[end:], slice(start, end)
+
+
+def _restore(path: str, copy: slice) -> str | None:
+    """Unpack the picture into the user's cache, since nothing is written among the data."""
+    with opened(path) as stream:
+        stream.seek(copy.start)
+        text = parse_json(path, b'"%b"' % stream.read(copy.stop - copy.start))
+    try:
+        contents = base64.b64decode(text)
+    except ValueError:
+        return None
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hsd", "labelme")
+    suffix = ".png" if contents.startswith(b"\x89PNG") else ".jpg"
+    image = cache / hashlib.sha256(contents).hexdigest()[:24] / f"{Path(path).stem}{suffix}"
+    if not image.exists():
+        write_result(image, contents)
+    return str(image)
+
+
+LABELME = Tool("LabelMe", "json", _recognises, _read, is_one_picture=lambda glance: True, is_named_after_picture=True)

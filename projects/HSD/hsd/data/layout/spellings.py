@@ -1,0 +1,55 @@
+"""The names that a picture's file may have, when its labels were made on a server."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from urllib.parse import unquote
+
+from .tree import IMAGE, Tree, stem_key
+
+_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)(?=.)")  # Label Studio's
+
+
+def path_in(name: str) -> str:
+    """The path that a name or web address gives, with forward slashes."""
+    name = name.replace("\\", "/")
+    if "%" in name:
+        name = re.sub("(?i)%2F|%5C", "/", name)
+    if "?" not in name or not (name.startswith("/") or "://" in name):
+        return name
+    # Label Studio serves a local file as ?d=PATH, and one in cloud storage as ?fileuri=BASE64.
+    if local := re.search(r"[?&]d=([^&]+)", name):
+        return local[1]
+    if stored := re.search(r"[?&]fileuri=([^&]+)", name):
+        with suppress(ValueError):
+            return base64.urlsafe_b64decode(unquote(stored[1])).decode()
+    return name.partition("?")[0]
+
+
+def other_spellings(tree: Tree, names: Sequence[str]) -> dict[str, str]:
+    """For file names that are percent-encoded or were changed by an upload, the `stem_key` that each had before.
+
+    A key that two names could mean goes to neither, lest one picture get another's labels.
+    """
+    before = {name: unquote(name) for name in names if "%" in name or _UPLOAD_PREFIX.match(name)}
+    if not before:
+        return {}
+    on_disk = {key for folder in tree.walk(tree.root) for key in tree.stems(folder, IMAGE)}
+    uploads = {_as_uploaded(key): key for key in sorted(on_disk)}
+    keys = {}
+    for name, decoded in before.items():
+        key = stem_key(decoded)
+        if key not in on_disk and (prefix := _UPLOAD_PREFIX.match(key)):
+            key = key[prefix.end() :]
+            key = key if key in on_disk else uploads.get(key, key)
+        keys[name] = key
+    claims = Counter([*keys.values(), *{stem_key(name) for name in names}])
+    return {name: key for name, key in keys.items() if claims[key] == 1}
+
+
+def _as_uploaded(key: str) -> str:
+    return re.sub(r"[^-\w.]", "", key.replace(" ", "_"))
