@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.layout.text import class_name, read_text
+from ..data.layout.text import class_name, label_id, read_text
 from ..data.records import Dataset, Record
 from ..detections import Detections
 from ..errors import UserError
@@ -108,8 +108,9 @@ def _from_lines(lines: list[Any]) -> RowsByImage:
 def _from_coco_results(results: list[Any], dataset: Dataset) -> RowsByImage:
     if not dataset.category_ids:
         raise ValueError(
-            "COCO results give images and classes by id, but these labels have no ids. Give the COCO labels that the "
-            "results were made for as --data, or detections that carry names"
+            "COCO results give images and classes by id, but these labels have no ids, or lost them when folders or "
+            "classes were merged. Give the COCO labels that the results were made for as --data, or detections that "
+            "carry names"
         )
     names = {_id(category): name for name, category in dataset.category_ids.items()}
     if unknown := sorted({_id(result["category_id"]) for result in results} - names.keys()):
@@ -156,5 +157,5 @@ def _numbers(found: Any, box_key: str) -> list[float]:
 
 
 def _id(value: Any) -> str:
-    """One spelling for 7, 7.0 and "7"."""
-    return str(value).removesuffix(".0")
+    """As text, like the names by which other files give their images."""
+    return str(label_id(value))
