@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import UserError
 from ..files import write_whole
 from ..resizing import Resizing
-from . import Once
+from .data_flags import add_data_flags, class_changes
 
 if TYPE_CHECKING:
     from ..data import Dataset
@@ -26,9 +26,7 @@ _PERCENTILES = {"smallest": 0, "10%": 10, "median": 50, "90%": 90, "largest": 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--data", action=Once, required=True, help="a labelled folder, or the annotation file or folder in it"
-    )
+    add_data_flags(parser)
     parser.add_argument(
         "--output",
         type=Path,
@@ -46,10 +44,10 @@ def run(args: argparse.Namespace) -> None:
 
     if args.size < 1:
         raise UserError(f"--size is {args.size}. Give the model's input size in pixels, such as 320.")
-    dataset = load_dataset(args.data)
+    dataset = load_dataset(args.data, classes=class_changes(args))
     resizing = Resizing(input_shape(view_sizes(dataset.splits["train"]), args.size), keep_aspect=True)
     dataset.problems += small_box_problems(dataset, resizing)
-    sheet = _sheet_path(args.output, Path(args.data), dataset)
+    sheet = _sheet_path(args.output, args.data, dataset)
     if args.json:
         print(json.dumps(_to_json(dataset), indent=2))
     else:
@@ -112,15 +110,17 @@ def _sizes_table(dataset: Dataset, resizing: Resizing) -> str:
     return _table(rows, [f"training boxes at {width} x {height}", *_PERCENTILES])
 
 
-def _sheet_path(output: Path | None, data: Path, dataset: Dataset) -> Path:
+def _sheet_path(output: Path | None, data: list[str], dataset: Dataset) -> Path:
     """Where the contact sheet goes: never among the data, where it would be taken for one of the images."""
     path = output or Path("runs", "check")
     path = path if path.suffix.lower() in (".jpg", ".jpeg", ".png") else path / SHEET_NAME
     names = {os.path.dirname(record.path) for records in dataset.splits.values() for record in records if record.path}
-    data_folders = {data.expanduser().resolve(), *(Path(name).resolve() for name in names)}
+    given = [os.path.abspath(os.path.expanduser(place)) for place in data]
+    data_folders = {Path(name).resolve() for name in (*given, *names)}
     if output is None:
         # --data may name only the labels, so the default also avoids the folder that holds them and the images.
-        data_folders.add(Path(os.path.commonpath([os.path.abspath(data.expanduser()), *names])).resolve())
+        for place in given:
+            data_folders.add(Path(max((os.path.commonpath([place, name]) for name in names), key=len)).resolve())
     if data_folders.isdisjoint(path.resolve().parents):
         return path
     if output:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import UserError
 from . import Once, add_precision
+from .data_flags import add_data_flags, class_changes
 
 if TYPE_CHECKING:
     from ..data import Dataset
@@ -29,12 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="lines from `hsd predict --json`, COCO results, or a COCO file with scores",
     )
-    parser.add_argument(
-        "--data",
-        action=Once,
-        required=True,
-        help="a labelled folder or annotation file, or a standard name such as coco_2017_val",
-    )
+    add_data_flags(parser, also=", or a standard name such as coco_2017_val")
     parser.add_argument(
         "--split", action=Once, default="val", metavar="NAME", help="train, val (the default), test or all"
     )
@@ -51,7 +47,8 @@ def run(args: argparse.Namespace) -> None:
     labelled = any(len(record.boxes) for record in records)
     output = args.output or (None if labelled else DEFAULT_RESULTS_FOLDER)
     if output:
-        _require_outside_data(output, Path(args.data))
+        for data in args.data:
+            _require_outside_data(output, Path(data))
 
     if args.model:
         from ..data.checks.training_pictures import leave_out_learnt
@@ -61,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
         detector = load(args.model, precision=args.precision)
         require_shared_classes(detector.class_names, dataset)
         if split_named(args.split) != "train" and args.split != "all":
-            leave_out_learnt(dataset, detector.trained_on, args.data)
+            leave_out_learnt(dataset, detector.trained_on, " + ".join(args.data))
             records = dataset.splits[split]
         detections, thresholds = detector.detect_records(records), detector.thresholds
     else:
@@ -82,10 +79,14 @@ def run(args: argparse.Namespace) -> None:
 def _load(args: argparse.Namespace) -> Dataset:
     from ..data import load_named, load_split, summarize_problems
 
-    if args.data.startswith(STANDARD_PREFIXES) and not Path(args.data).exists():
-        dataset = load_named({"test": [args.data]}, catalog=lambda name: None, as_written=not args.model)
+    names = [data for data in args.data if data.startswith(STANDARD_PREFIXES) and not Path(data).exists()]
+    as_written, classes = not args.model, class_changes(args)
+    if not names:
+        dataset = load_split(args.data, args.split, as_written=as_written, classes=classes)
+    elif len(args.data) == 1:
+        dataset = load_named({"test": names}, catalog=lambda name: None, as_written=as_written, classes=classes)
     else:
-        dataset = load_split(args.data, args.split, as_written=not args.model)
+        raise UserError(f"{names[0]} is a standard data set, which is scored alone. Run the command for each --data.")
     if dataset.problems:
         logger.warning("%s", summarize_problems(dataset.problems))
     return dataset
