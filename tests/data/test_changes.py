@@ -63,6 +63,14 @@ def test_copies_in_two_folders_stay_on_one_side(data):
     assert data.contents(dataset, "train").keys().isdisjoint(data.contents(dataset, "val"))
 
 
+def test_labels_in_two_formats_may_share_a_folder_of_pictures(data):
+    data.simple("yolo", data.labels("a"))
+    data.simple("labelme", data.labels("b"))
+    dataset = load_dataset([data / "labels/a0.txt", data / "labels/b0.json"])
+    assert (data.contents(dataset), dataset.problems) == (data.labels("a") | data.labels("b"), [])
+    assert len(paths(dataset, "train") + paths(dataset, "val")) == 10
+
+
 def test_splits_that_are_given_one_by_one_keep_their_roles(data):
     for split in ("train", "valid", "test"):
         data.simple("voc", data.labels(split), split)

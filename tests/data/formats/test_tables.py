@@ -19,6 +19,11 @@ TABLES = {
     "prefixed sizes": "image,width,height,class,bbox_x,bbox_y,bbox_width,bbox_height\na,64,32,cat,16,8,16,16",
     "centre and size": "file,class,x_center,y_center,w,h\na.jpg,cat,0.375,0.5,0.25,0.5",
     "corners from 0": "path,x0,y0,x1,y1,label\nC:\\pets\\a.jpg,16,8,32,24,cat",
+    "TensorFlow's, with no header": "a.jpg,64,32,cat,16,8,32,24",
+    "units, any class column": "Picture,Animal,Left,Top,Right,Bottom\n,,px,px,px,px\na.jpg,cat,16,8,32,24",
+    "a title, but no header": "Pets,,\na.jpg,1.6E+01,8,32,24,cat,",
+    "wide letters": f"{HEADER}a.jpg,,,,,\n\uff41.jpg,cat,\uff11\uff16,8,32,24\n---",
+    "one picture in two spellings": f"{HEADER}A.JPG,,,,,\nimages/a.jpg,cat,16,8,32,24",
     "Model Maker": "UNASSIGNED,gs://pets/a.jpg,cat,0.25,0.25,,,0.5,0.75,,",
 }
 
@@ -58,6 +63,9 @@ def test_the_other_numbers_tell_thousands_from_decimals(data, cells, box):
         (f"score,{HEADER}0.9,a.jpg,cat,1,2,3,4", "holds detections"),
         ("image,label,x,y,w,h\na.jpg,cat,0.5,0.5,0.1,0.1", "corner or its centre"),
         ("bild,a,b,c,d,art\na.jpg,1,2,3,4,cat", "Give it a header with"),
+        ("image,x1,y1,x2,y2,x3,y3\na.jpg,1,2,3,4,5,6", "Give it a header with"),
+        ("image,x1,y1,x2,y2,pet,by\na.jpg,1,2,3,4,cat,Ann", "the column 'pet' or 'by'"),
+        (HEADER, "labels no picture"),
         ("image,label\na.jpg,cat", "a table with no boxes"),
     ],
 )
@@ -79,6 +87,12 @@ def test_a_tables_splits_are_followed(data, told_by):
     elif told_by == "folders":
         data.write("labels.csv", f"{HEADER}train/{rows['train']}val/{rows['val']}")
     assert [[record.path[-5:] for record in split] for split in data.load().splits.values()] == [["t.jpg"], ["v.jpg"]]
+
+
+def test_a_split_whose_table_cannot_be_read_is_named(data):
+    data.write("train.csv", f"{HEADER}a.jpg,cat,1,2,3,4")
+    data.write("val.csv", "")
+    assert data.load().problems[0].file == str(data / "val.csv")
 
 
 def test_an_open_images_group_is_a_crowd(data):

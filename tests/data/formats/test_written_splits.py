@@ -37,6 +37,13 @@ def test_lists_divide_several_folders_of_labels(data):
     assert names(data, data.load()) == {"train": "ab", "val": "ab"}
 
 
+def test_lists_beside_folders_that_name_their_splits_are_reported(data):
+    for split in ("train", "val"):
+        data.simple("voc", data.labels(split), split)
+    data.write("ImageSets/Main/test.txt", "train0")
+    assert [problem.file for problem in data.load().problems] == [str(data / "ImageSets/Main/test.txt")]
+
+
 def test_lists_that_name_nothing_here_are_reported(data, format_name):
     data.simple(format_name, data.labels())
     data.write("ImageSets/Main/val.txt", "other")

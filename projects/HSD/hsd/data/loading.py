@@ -13,7 +13,7 @@ from typing import cast
 import numpy as np
 
 from ..errors import UserError
-from .checks.problems import class_problems, summarize_problems
+from .checks.problems import UNLABELLED, class_problems, summarize_problems
 from .checks.renaming import ClassChanges, Renaming
 from .checks.repairs import drop_repeats, inspect_images, lacks_scale, repair_boxes
 from .checks.splitting import carve_validation, duplicate_problems
@@ -182,9 +182,16 @@ def _join(parts: list[Dataset]) -> Dataset:
     """Several folders as one, with their classes matched by name. Their ids would clash, so none are kept."""
     names = list(dict.fromkeys(name for part in parts for name in part.class_names))
     dataset = Dataset(names, {}) if len(parts) > 1 else replace(parts[0], splits={}, problems=[])
+    labelled = {
+        record.path for part in parts for records in part.splits.values() for record in records if len(record.boxes)
+    }
     for part in parts:
-        dataset.problems += part.problems
+        # Folders of labels may share their pictures. One that another has labelled is neither unlabelled nor empty.
+        elsewhere = {problem for problem in part.problems if problem.kind in UNLABELLED and problem.file in labelled}
+        dataset.problems += [problem for problem in part.problems if problem not in elsewhere]
+        not_empty = {problem.file for problem in elsewhere}
         for split, records in part.splits.items():
+            records[:] = [record for record in records if len(record.boxes) or record.path not in not_empty]
             _renumber(records, part.class_names, names)
             dataset.splits.setdefault(split, []).extend(records)
     return dataset

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ...resizing import Resizing
+from ..layout.text import plain
 from ..measures import class_counts, resized_box_sizes
 from ..records import Dataset, Problem, Record
 
@@ -16,6 +17,8 @@ FEW_BOXES = 5
 SMALL_BOX_PIXELS = 4
 # Tiles are suggested when the median object has fewer pixels a side than the first, and would give it the second.
 TILING_BELOW_PIXELS, TILED_OBJECT_PIXELS = 8, 16
+
+UNLABELLED = ("image without labels", "taken as background")
 
 # Worst first: what makes a score wrong, then what loses data, then what was put right.
 _RANKING = (
@@ -80,7 +83,7 @@ def class_problems(dataset: Dataset) -> list[Problem]:
     problems = []
     for index in sorted(example, key=lambda index: -totals[index]):
         name, file = names[index], source_of(example[index])
-        usual = spellings.setdefault(" ".join(name.casefold().replace("_", " ").replace("-", " ").split()), name)
+        usual = spellings.setdefault(" ".join(plain(name).casefold().replace("_", " ").replace("-", " ").split()), name)
         if usual != name:
             message = f"the classes {name!r} and {usual!r} differ only in spelling, but are kept apart"
             problems.append(Problem("similar class names", file, message))

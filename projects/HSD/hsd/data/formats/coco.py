@@ -37,7 +37,7 @@ _GLANCE_BYTES = 1 << 20
 
 def find_readings(tree: Tree, taken: Collection[str] = ()) -> list[Reading]:
     """`taken` are files that are known to be in another format."""
-    files = [path for path in tree.all_files("json") if path not in taken and _holds_labels(path)]
+    files = [path for path in tree.all_files("json") if path not in taken and holds_labels(path)]
     return file_readings("COCO", tree, files, lambda path, split: partial(read, tree, path, split))
 
 
@@ -62,7 +62,7 @@ def read(tree: Tree, path: str, split: str, images: str | None = None) -> Labels
     return labels
 
 
-def _holds_labels(path: str) -> bool:
+def holds_labels(path: str) -> bool:
     """Whether a JSON file is meant as COCO labels. A damaged one counts, so that it is refused and not overlooked."""
     name = os.path.basename(path)
     if name.startswith(_OTHER_TASKS):

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from ...errors import UserError
+from ..checks.problems import UNLABELLED
 from ..labels import Labels, Reader, Reading
 from ..layout.documents import Glance, parse_json
 from ..layout.split_lists import listed_ids
@@ -84,8 +85,7 @@ def _folder_readings(tree: Tree) -> list[Reading]:
 def _read_unless_partial(read: Reader, format_name: str, others: list[Reading]) -> Labels:
     """Refuse labels that lack a picture which the others have: those are no copy of them."""
     labels = read()
-    kinds = ("image without labels", "taken as background")
-    if lacking := {problem.file for problem in labels.problems if problem.kind in kinds}:
+    if lacking := {problem.file for problem in labels.problems if problem.kind in UNLABELLED}:
         for other in others:
             entries = (entry for readers in other.splits.values() for read in readers for entry in read().entries)
             if entry := next((entry for entry in entries if entry.path in lacking and len(entry.boxes)), None):
@@ -102,8 +102,9 @@ def _file_readings(tree: Tree, path: str) -> list[Reading]:
     folder, kind, split = tree.root, kind_of(path), tree.split(path)
     if readings := tools.readings_of(tree, path):
         return readings
-    if kind == "json" and Glance(path).keys & {"images", "file_name", "category_id"}:
-        unreadable.refuse_if_known(path)
+    if kind == "json" and (Glance(path).keys & {"images", "file_name", "category_id"} or coco.holds_labels(path)):
+        if not Glance(path).keys & {"file_name", "category_id"}:
+            unreadable.refuse_if_known(path)
         return [Reading("COCO", path, {split: [partial(coco.read, tree, path, split)]})]
     if kind == "xml" and voc.holds_labels(path):
         return voc.readings_of(tree, [folder])

@@ -19,6 +19,8 @@ def follow_written_splits(tree: Tree, reading: Reading, is_whole_folder: bool) -
     folder = reading.location if os.path.isdir(reading.location) else os.path.dirname(reading.location)
     is_undivided = list(reading.splits) == [UNSPLIT]
     all_lists = list(lists_around(tree, folder)) if is_undivided and is_whole_folder else []
+    if is_whole_folder and not is_undivided:
+        reading = replace(reading, problems=reading.problems + _overruled_lists(tree, reading))
     if not all_lists and not reading.may_name_splits:
         return reading
 
@@ -61,6 +63,14 @@ def follow_written_splits(tree: Tree, reading: Reading, is_whole_folder: bool) -
             if own or not chosen:
                 readers.setdefault(split, []).append(partial(_copy, labels, own))
     return replace(reading, splits=readers, problems=reading.problems + problems)
+
+
+def _overruled_lists(tree: Tree, reading: Reading) -> list[Problem]:
+    """Lists in `ImageSets` or `Splits` beside labels that are divided in another way."""
+    paths = next(lists_around(tree, tree.root), {}).values()
+    own = (path for path in paths if os.path.dirname(path) != tree.root and tree.holds(path))
+    message = f"is not used, since the {reading.format} labels are already divided into {', '.join(reading.splits)}"
+    return [Problem("missing split", path, message) for path in own if path not in reading.files.values()]
 
 
 def _copy(labels: Labels, entries: list[Entry]) -> Labels:

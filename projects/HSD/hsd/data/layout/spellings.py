@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import unquote
 
+from .text import plain
 from .tree import IMAGE, Tree, stem_key
 
 _UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)(?=.)")  # Label Studio's
@@ -31,11 +32,11 @@ def path_in(name: str) -> str:
 
 
 def other_spellings(tree: Tree, names: Sequence[str]) -> dict[str, str]:
-    """For file names that are percent-encoded or were changed by an upload, the `stem_key` that each had before.
+    """For names that are percent-encoded, oddly typed or changed by an upload, the `stem_key` that each had before.
 
     A key that two names could mean goes to neither, lest one picture get another's labels.
     """
-    before = {name: unquote(name) for name in names if "%" in name or _UPLOAD_PREFIX.match(name)}
+    before = {name: was for name in names if (was := unquote(plain(name))) != name or _UPLOAD_PREFIX.match(name)}
     if not before:
         return {}
     on_disk = {key for folder in tree.walk(tree.root) for key in tree.stems(folder, IMAGE)}
@@ -47,7 +48,8 @@ def other_spellings(tree: Tree, names: Sequence[str]) -> dict[str, str]:
             key = key[prefix.end() :]
             key = key if key in on_disk else uploads.get(key, key)
         keys[name] = key
-    claims = Counter([*keys.values(), *{stem_key(name) for name in names}])
+    meanings = {(key, stem_key(plain(name))) for name, key in keys.items()}
+    claims = Counter(key for key, _ in meanings | {(key, key) for key in map(stem_key, names)})
     return {name: key for name, key in keys.items() if claims[key] == 1}
 
 

@@ -18,7 +18,9 @@ def lists_around(tree: Tree, folder: str) -> Iterator[dict[str, str]]:
     """Each set of lists that may divide the labels in a folder, nearest first: paths by split, and by `trainval`."""
     for home in tree.upwards(folder):
         is_near = tree.holds(home) or home == os.path.dirname(folder)
-        if not is_near or split_of(folder[len(home) :].split(os.sep)):  # a folder that names its split has settled it
+        below = folder[len(home) :].strip(os.sep).split(os.sep)
+        # A folder that names its split has settled it, unless it is VOC's own, as in `Annotations_trainval`.
+        if not is_near or (split_of(below) and not (len(below) == 1 and below[0].lower().startswith("annotation"))):
             return
         image_sets = tree.subfolder(home, "ImageSets")
         places = [image_sets and tree.subfolder(image_sets, "Main"), image_sets, tree.subfolder(home, "Splits")]

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from ...errors import UserError
 from .documents import MAX_IMAGE_LABEL_BYTES, Glance
-from .text import read_text
+from .text import plain, read_text
 
 Row = list[str]
 
 _DELIMITERS = ",;\t|"
-_SPACES = str.maketrans("\u2212", "-", " \u00a0\u202f'")  # and a typeset minus
+_SPACES = str.maketrans("\u2212", "-", " '")  # and a typeset minus
+_has_letter_or_digit = re.compile(r"[^\W_]").search
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 
@@ -29,12 +30,12 @@ class Start(NamedTuple):
 
 def column_key(name: str) -> str:
     """One spelling for `X Min`, `x_min`, `xmin` and `xmin (px)`."""
-    return re.sub(r"[(\[].*[)\]]|[\W_]", "", name.lower())
+    return re.sub(r"[(\[].*[)\]]|[\W_]", "", plain(name).lower())
 
 
-def find_start(glance: Glance, is_first: Callable[[Row], object], within: int | None = None) -> Start | None:
+def find_start(glance: Glance, is_first: Callable[[Row], object]) -> Start | None:
     """The first row that `is_first` accepts, among the first lines."""
-    for line in glance.lines[:within]:
+    for line in glance.lines:
         for delimiter in _DELIMITERS:
             if delimiter in line and is_first(row := next(_rows([line], delimiter), [])):
                 return Start(row, delimiter)
@@ -50,7 +51,7 @@ def read_rows(path: str, start: Start, has_header: bool = True) -> Iterator[tupl
         for row in map(_stripped, reader):
             is_start = row == start.row
             has_started |= is_start
-            if not has_started or not any(row) or (is_start and has_header):
+            if not has_started or not any(map(_has_letter_or_digit, row)) or (is_start and has_header):
                 continue
             if any("\n" in cell and cell.count(start.delimiter) >= len(start.row) - 1 for cell in row):
                 raise csv.Error("a quote is not closed, and takes in the rows after it")
@@ -66,9 +67,13 @@ def read_rows(path: str, start: Start, has_header: bool = True) -> Iterator[tupl
         raise UserError(f"{path} has a quote that is not closed above its first row. Close or remove it.")
 
 
+def header_with(glance: Glance, column: str) -> Start | None:
+    return find_start(glance, lambda row: column_key(column) in map(column_key, row))
+
+
 def read_records(path: str, column: str) -> Iterator[dict[str, str]]:
     """The rows of a table that has this column, by their columns' names."""
-    start = find_start(Glance(path), lambda row: column_key(column) in map(column_key, row))
+    start = header_with(Glance(path), column)
     if start is None:
         raise UserError(f"{path} has no column called {column} in its first lines. Export it again.")
     names = [re.sub(r"\W+", "_", name.lower()).strip("_") for name in start.row]
@@ -79,8 +84,8 @@ class Numbers:
     """Reads a table's numbers. Whether 1,234 is more than a thousand is told by how the others are written."""
 
     def __init__(self, cells: Iterable[str], delimiter: str) -> None:
-        plain = (cell.translate(_SPACES) for cell in cells if not cell.isdecimal())
-        marks = {cell[max(cell.rfind("."), cell.rfind(","), 0) :][:1] for cell in plain if not _GROUPED.fullmatch(cell)}
+        texts = (plain(cell).translate(_SPACES) for cell in cells if not cell.isdecimal())
+        marks = {cell[max(cell.rfind("."), cell.rfind(","), 0) :][:1] for cell in texts if not _GROUPED.fullmatch(cell)}
         self.decimal_marks = marks & {".", ","}
         # Programs write points. Where a spreadsheet parts cells with semicolons, a point may part thousands.
         self.usual_mark = "." if delimiter != ";" else None
@@ -88,7 +93,7 @@ class Numbers:
     def __call__(self, cell: str) -> float:
         if cell.isdecimal():
             return float(cell)
-        text = cell.translate(_SPACES)
+        text = plain(cell).translate(_SPACES)
         if grouped := _GROUPED.fullmatch(text):
             if len(self.decimal_marks) != 1 and grouped[1] != self.usual_mark:
                 raise ValueError(f"has {cell!r}, which may be decimals or thousands. Write it as 1234 or 1.2340")

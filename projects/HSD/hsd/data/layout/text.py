@@ -16,6 +16,14 @@ def class_name(text: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(text)).split())
 
 
+def plain(text: object) -> str:
+    """Text without the wide letters, odd spaces and invisible marks that keyboards and spreadsheets put in."""
+    text = str(text)
+    return (
+        text if text.isascii() else re.sub("[\u200b-\u200f\ufeff]", "", unicodedata.normalize("NFKC", text))
+    ).strip()
+
+
 def label_id(value: object) -> int | str:
     """7, 7.0 and "7" are the same id."""
     if type(value) is int:

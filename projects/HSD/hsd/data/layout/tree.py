@@ -25,7 +25,11 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 def fold(name: str) -> str:
     """A name as file systems that ignore case, and the way that accents are composed, compare it."""
-    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+    if name.isascii():
+        return name.lower()
+    # In an ASCII locale, the system gives a name's other letters as undecoded bytes.
+    name = re.sub("[\udc80-\udcff]+", lambda raw: os.fsencode(raw[0]).decode(errors="surrogateescape"), name)
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def stem_key(name: str) -> str:

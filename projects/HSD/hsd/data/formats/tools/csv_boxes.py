@@ -12,7 +12,16 @@ from ...layout.tables import Numbers, Row, Start, find_start, read_rows
 from ...layout.text import is_set
 from ...layout.tree import split_named
 from ..shapes import LARGEST_FRACTION, from_centre, from_corner
-from .csv_columns import BOXES, CENTRE_AND_SIZE, CORNERS, POINT_AND_SIZE, Columns, header_columns, plain_columns
+from .csv_columns import (
+    BOXES,
+    CENTRE_AND_SIZE,
+    CORNERS,
+    POINT_AND_SIZE,
+    Columns,
+    header_columns,
+    plain_columns,
+    text_columns,
+)
 from .marks import LabelFile, Tool
 
 _OPEN_IMAGES_CODE = re.compile(r"/[mg]/\w+")
@@ -23,7 +32,7 @@ def _layout(glance: Glance) -> tuple[Start, Columns, bool] | None:
     if start := find_start(glance, header_columns):
         return start, header_columns(start.row) or {}, True
     start = find_start(glance, plain_columns)
-    if start and not find_start(glance, lambda row: row == start.row, within=1):
+    if start and find_start(glance, lambda row: sum(map(bool, row)) > 4 or row == start.row) != start:
         return None  # a header whose columns are not known may give them any meaning
     return start and (start, plain_columns(start.row) or {}, False)
 
@@ -32,8 +41,8 @@ def holds_detections(glance: Glance) -> bool:
     layout = _layout(glance)
     if not layout or "score" not in layout[1]:
         return False
-    column = layout[1]["score"]
-    return bool(find_start(glance, lambda row: re.fullmatch(r"0?[.,]\d*[1-9]\d*", "".join(row[column : column + 1]))))
+    width, column = len(layout[0].row), layout[1]["score"]
+    return bool(find_start(glance, lambda row: len(row) == width and re.fullmatch(r"0?[.,]\d*[1-9]\d*", row[column])))
 
 
 def _recognises(glance: Glance) -> bool:
@@ -47,6 +56,13 @@ def _read(file: LabelFile) -> None:
     roles = next(roles for roles in BOXES if all(role in columns for role in roles))
     places = [columns[role] for role in roles]
     rows = list(read_rows(file.path, start, has_header))
+    if rows and not any(re.search(r"\d", rows[0][1][place]) for place in places) and not rows[0][1][columns["file"]]:
+        del rows[0]  # the columns' units
+    if "class" not in columns and (worded := text_columns([row for _, row in rows], columns)):
+        if len(worded) > 1:
+            titles = " or ".join(repr(start.row[index]) for index in worded)
+            raise UserError(f"{file.path} may have its classes in the column {titles}. Call the right one `class`.")
+        columns["class"] = worded[0]
     number = Numbers((row[place] for _, row in rows for place in places), start.delimiter)
 
     def cell(row: Row, role: str) -> str:

@@ -39,13 +39,15 @@ _NAMES = {
     "score": "score confidence conf",
     "rotation": "rotation angle",
 }
-_NUMBER = re.compile(r"-?\d[\d.,]*|")
+_NUMBER = re.compile(r"(?i)[-+]?[\d.,][\d.,\s']*(e[-+]?\d+)?|nan|-?inf|")
 
 
 def header_columns(row: Row) -> Columns | None:
     """The columns that a header names, if they give a picture and a box."""
     keys = {column_key(name): index for index, name in reversed(list(enumerate(row)))}
     keys |= {re.sub("^b?box", "", key): index for key, index in keys.items() if re.match("b?box.", key)}
+    if "x3" in keys:  # a polygon, whose first two corners are no box
+        return None
     if {"x0", "y0", "x1", "y1"} <= keys.keys() and "x2" not in keys:
         keys["x2"], keys["y2"] = keys.pop("x1"), keys.pop("y1")
     named = {role: [keys[name] for name in names.split() if name in keys] for role, names in _NAMES.items()}
@@ -62,11 +64,19 @@ def header_columns(row: Row) -> Columns | None:
     return columns if box and "file" in columns else None
 
 
+def text_columns(rows: list[Row], columns: Columns) -> list[int]:
+    """The columns that hold words, and have no known name."""
+    others = (index for index in range(min(map(len, rows), default=0)) if index not in columns.values())
+    return [index for index in others if not all(_NUMBER.fullmatch(row[index]) for row in rows)]
+
+
 def plain_columns(row: Row) -> Columns | None:
     """The columns of a table with no header, told by one of its rows."""
     file = next((index for index, cell in enumerate(row[:2]) if kind_of(cell) == IMAGE), None)
     if file is None:
         return None
+    if file == 0 and not any(row[6:]):  # a spreadsheet may add empty columns
+        row = row[:6]
     are_numbers = [bool(_NUMBER.fullmatch(cell)) for cell in row[file + 1 :]]
     if (
         file == 0
@@ -75,6 +85,8 @@ def plain_columns(row: Row) -> Columns | None:
         and (row[5] == "" or not are_numbers[4] or row[5].isdecimal())
     ):
         return {"file": 0, **dict(zip(CORNERS, range(1, 5), strict=True)), "class": 5}  # Keras RetinaNet
+    if file == 0 and are_numbers == [True, True, False, True, True, True, True] and all(row):  # TensorFlow's order
+        return {role: index for index, role in enumerate(("file", "image width", "image height", "class", *CORNERS))}
     if len(are_numbers) in (7, 9) and all(are_numbers[1:]) and not are_numbers[0]:
         # Google's AutoML and TensorFlow Lite's Model Maker: four corners, of which two may be empty.
         places = {"class": 1, "x1": 2, "y1": 3, "x2": 6, "y2": 7}

@@ -6,12 +6,14 @@ import os
 from collections import defaultdict
 from functools import partial
 
+import numpy as np
+
 from ....errors import UserError
 from ...labels import Entry, Labels, Reading, make_entry
 from ...layout.documents import Glance, expecting, parse_json
 from ...layout.folders import file_readings, folder_readings, unlabelled_images
 from ...layout.locating import locate_images, locate_own_images
-from ...layout.tree import Tree
+from ...layout.tree import Tree, without_split
 from ...records import Problem
 from .create_ml import CREATE_ML
 from .csv_boxes import CSV
@@ -65,6 +67,8 @@ def _readings(tree: Tree, folders: list[str]) -> tuple[list[Reading], set[str]]:
                 whole[tool] += paths
 
     readings = [reading for tool, paths in whole.items() for reading in _file_readings(tool, tree, paths)]
+    for reading in readings:
+        reading.problems += _other_splits(tree, whole.get(CSV, [])) if reading.format == CSV.name else []
     for tool, files in single.items():
         readings += _folder_readings(tool, tree, files)
     groups = [*whole.values(), *(paths for files in single.values() for paths in files.values())]
@@ -85,6 +89,13 @@ def _is_stump(glance: Glance) -> bool:
 def _marked(reading: Reading) -> Reading:
     reading.may_name_splits = True
     return reading
+
+
+def _other_splits(tree: Tree, paths: list[str]) -> list[Problem]:
+    """Tables that are named as another split of these, but have no boxes that can be read."""
+    alike = set(map(without_split, paths))
+    others = (path for path in tree.all_files("csv") if path not in paths and without_split(path) in alike)
+    return [Problem("missing split", path, "has no boxes that can be read; check its header") for path in others]
 
 
 def _file_readings(tool: Tool, tree: Tree, paths: list[str]) -> list[Reading]:
@@ -115,6 +126,8 @@ def _read(tool: Tool, tree: Tree, groups: list[list[str]], split: str) -> Labels
             file = LabelFile(path, tree)
             with expecting(tool.name, path):
                 tool.read(file)
+            if not (file.pictures or file.problems):
+                raise UserError(f"{path} labels no picture. Label some, or export it again.")
             for name in file.class_names:
                 class_index.setdefault(name, len(class_index))
             labels.is_ordered |= bool(file.class_names)
@@ -127,6 +140,7 @@ def _read(tool: Tool, tree: Tree, groups: list[list[str]], split: str) -> Labels
         _locate(tool, tree, entries, paths, split, labels.problems)
         for entry, restore in restorable:
             entry.path = entry.path or restore()
+        entries = _one_for_each_image(entries)
         for image in unlabelled_images(tree, entries) if has_background else []:
             entries.append(make_entry(os.path.basename(image), paths[0], [], []))
             entries[-1].path, entries[-1].split = image, entries[0].split
@@ -144,6 +158,16 @@ def _entry(picture: Picture, source: str, class_index: dict[str, int]) -> Entry:
     entry.crowd[:], entry.difficult[:] = [mark.is_crowd for mark in marks], [mark.is_difficult for mark in marks]
     entry.is_relative, entry.split = picture.is_relative, picture.split
     return entry
+
+
+def _one_for_each_image(entries: list[Entry]) -> list[Entry]:
+    """Rows may spell one picture's name in several ways. Apart, each would lack the others' objects."""
+    merged: dict[object, Entry] = {}
+    for entry in entries:
+        first = merged.setdefault((entry.path, entry.split, entry.is_relative) if entry.path else entry, entry)
+        for column in ("boxes", "classes", "crowd", "difficult", "areas") if first is not entry else ():
+            setattr(first, column, np.concatenate([getattr(first, column), getattr(entry, column)]))
+    return list(merged.values())
 
 
 def _locate(

@@ -9,13 +9,14 @@ from ....errors import UserError
 from ...labels import declared_side
 from ...layout.documents import Glance, Json, parse_json
 from ...layout.spellings import path_in
-from ...layout.tables import read_records
+from ...layout.tables import header_with, read_records
 from ...layout.text import is_set
 from ...layout.tree import IMAGE, kind_of
 from ...records import Problem
 from ..shapes import Box, ellipse_bounds, from_corner, numbers, polygon_bounds, turned
 from .marks import LabelFile, Picture, Tool
 
+_CSV_COLUMNS = ("annotation_id", "annotator")
 _GEOMETRY = ("x", "y", "width", "height", "radiusX", "radiusY", "rotation", "points")
 
 
@@ -36,7 +37,7 @@ def _read_csv(file: LabelFile) -> None:
     def value(cell: str) -> Any:
         return parse_json(file.path, cell) if cell.startswith("[{") else cell
 
-    rows = read_records(file.path, "annotation_id")
+    rows = read_records(file.path, _CSV_COLUMNS[0])
     _read_tasks(file, ({key: value(cell) for key, cell in row.items()} for row in rows))
 
 
@@ -143,5 +144,5 @@ def _box(value: Json, picture: Picture, path: str) -> Box | None:
 
 LABEL_STUDIO = Tool("Label Studio", "json", _recognises, _read_json, lambda glance: not glance.is_list)
 LABEL_STUDIO_CSV = Tool(
-    "Label Studio", "csv", lambda glance: b"annotation_id" in glance.head and b"annotator" in glance.head, _read_csv
+    "Label Studio", "csv", lambda glance: all(header_with(glance, name) for name in _CSV_COLUMNS), _read_csv
 )

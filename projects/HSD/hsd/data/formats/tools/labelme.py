@@ -15,10 +15,11 @@ from ....files import write_result
 from ...layout.documents import Glance, parse_json, require_size_within_limit
 from ...layout.text import is_set, opened
 from ..shapes import ellipse_bounds, numbers, polygon_bounds
-from .marks import LabelFile, Tool
+from .marks import LabelFile, Tool, keyword
 
 _OUTLINES = ("polygon", "mask")
 _BOXES = ("rectangle", "oriented_rectangle", "rotation", "quadrilateral", "cuboid")
+_WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _NOT_CLASSES = ("__ignore__", "_background_")
 _COPY_STARTS = re.compile(rb'"imageData"\s*:\s*"')
 
@@ -36,14 +37,16 @@ def _read(file: LabelFile) -> None:
     if copy.stop > copy.start:
         picture.restore = partial(_restore, file.path, copy)
     for shape in document["shapes"]:
-        label, kind = shape.get("label"), shape.get("shape_type") or "polygon"
+        label, kind = shape.get("label"), keyword(shape.get("shape_type") or "polygon")
         points = numbers(value for x, y in shape["points"] for value in (x, y))
         difficult = is_set(shape.get("difficult") or (shape.get("flags") or {}).get("difficult"))
-        if label in _NOT_CLASSES or kind not in (*_OUTLINES, *_BOXES, "circle"):
+        if label in _NOT_CLASSES or kind in _WITHOUT_AREA:
             file.leave_out(picture, label, kind)
         elif kind == "circle":  # its centre, and a point on it
             radius = math.dist(points[:2], points[2:])
             picture.add(label, ellipse_bounds(points[0], points[1], radius, radius), difficult=difficult)
+        elif kind not in _OUTLINES + _BOXES:
+            raise ValueError(f"it has no shape_type {kind!r}")
         else:  # a rectangle's corners are in the order in which they were drawn
             group = shape.get("group_id") if kind in _OUTLINES else None
             picture.add(label, polygon_bounds(points), difficult=difficult, group=group)

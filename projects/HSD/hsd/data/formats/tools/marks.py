@@ -9,10 +9,15 @@ from typing import NamedTuple
 from ....errors import UserError
 from ...labels import declared_side
 from ...layout.documents import Glance
-from ...layout.text import class_name
+from ...layout.text import class_name, plain
 from ...layout.tree import Tree
 from ...records import Problem
 from ..shapes import Box, polygon_bounds
+
+
+def keyword(text: object) -> str:
+    """One spelling for a word such as a shape's type."""
+    return plain(text).lower().rstrip(".")
 
 
 class Mark(NamedTuple):

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 from ....errors import UserError
 from ...layout.documents import Glance, Json, parse_json
-from ...layout.tables import column_key, read_records
+from ...layout.tables import column_key, header_with, read_records
+from ...layout.text import label_id
 from ..shapes import Box, ellipse_bounds, from_corner, numbers, polygon_bounds
-from .marks import LabelFile, Picture, Tool
+from .marks import LabelFile, Picture, Tool, keyword
 
 # Names for the class attribute: those that leave no doubt, then those that may mean something else.
 _CLASS_ATTRIBUTES = (
@@ -52,6 +53,8 @@ def _read_json(file: LabelFile) -> None:
 def _read_csv(file: LabelFile) -> None:
     regions = []
     for row in read_records(file.path, "region_shape_attributes"):
+        if not row["region_shape_attributes"]:  # VIA writes {} for a picture with no region
+            raise ValueError(f"the row for {row['filename']!r} has no region_shape_attributes")
         picture = file.picture(row["filename"])
         shape, values = (
             parse_json(file.path, row[key] or "{}") for key in ("region_shape_attributes", "region_attributes")
@@ -73,17 +76,17 @@ def _regions(file: LabelFile, document: Any) -> Iterator[_Region]:
 
 
 def _version_3_regions(file: LabelFile, document: Json) -> Iterator[_Region]:
-    pictures = {str(key): file.picture(item["fname"]) for key, item in document["file"].items()}
+    pictures = {label_id(key): file.picture(item["fname"]) for key, item in document["file"].items()}
     declared = document.get("attribute", {})
     for region in document["metadata"].values():
-        picture = pictures[str(document["view"][str(region["vid"])]["fid_list"][0])]
+        picture = pictures[label_id(document["view"][str(label_id(region["vid"]))]["fid_list"][0])]
         if region.get("z"):
             raise UserError(f"{file.path} labels the video {picture.name}. HSD needs pictures: label its frames.")
         if region["xy"]:
             number, *points = region["xy"]
             shape = {"name": "polygon", "all_points_x": points[::2], "all_points_y": points[1::2]}
-            if number not in _POLYGONS:
-                name, *keys = _SHAPES.get(number, ["shape"])
+            if int(number) not in _POLYGONS:
+                name, *keys = _SHAPES.get(int(number), ["shape"])
                 shape = dict(zip(keys, points, strict=False), name=name)
             values = {declared[key]["aname"]: _values(value, declared[key]) for key, value in region["av"].items()}
             yield _Region(picture, shape, values)
@@ -97,7 +100,7 @@ def _items(collection: Any) -> Any:
 def _values(value: Any, declared: Json) -> list[str]:
     """An attribute's text, its choice or its ticked boxes. A choice that is only a number goes by its description."""
     chosen = [key for key, is_ticked in value.items() if is_ticked] if isinstance(value, dict) else [value]
-    texts = [str(one).strip() for one in chosen if one is not None]
+    texts = [str(label_id(one)) for one in chosen if one is not None]
     options = declared.get("options") or {}
     if options and re.fullmatch(r"\d+(,\d+)+", "".join(texts)):
         texts = texts[0].split(",")
@@ -142,7 +145,7 @@ def _box(shape: Json) -> Box | None:
     def values(*names: str) -> list[float]:
         return numbers(shape[name] for name in names)
 
-    match shape["name"]:
+    match kind := keyword(shape["name"]):
         case "rect":
             return from_corner(*values("x", "y", "width", "height"))
         case "circle":
@@ -150,10 +153,12 @@ def _box(shape: Json) -> Box | None:
         case "ellipse":
             x, y, across, down = values("cx", "cy", "rx", "ry")
             return ellipse_bounds(x, y, across, down, math.degrees(float(shape.get("theta") or 0)))
-        case "polygon" | "polyline" if shape["name"] == "polygon" or _is_closed(shape):
+        case "polygon" | "polyline" if kind == "polygon" or _is_closed(shape):
             points = zip(shape["all_points_x"], shape["all_points_y"], strict=True)
             return polygon_bounds(numbers(value for point in points for value in point))
-    return None
+        case "point" | "polyline" | "shape":
+            return None
+    raise ValueError(f"it has no shape called {kind!r}")
 
 
 def _is_closed(line: Json) -> bool:
@@ -166,4 +171,4 @@ def _is_closed(line: Json) -> bool:
 
 
 VIA = Tool("VIA", "json", _recognises, _read_json)
-VIA_CSV = Tool("VIA", "csv", lambda glance: b"region_shape_attributes" in glance.head, _read_csv)
+VIA_CSV = Tool("VIA", "csv", lambda glance: bool(header_with(glance, "region_shape_attributes")), _read_csv)
