@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import cast
 
 import numpy as np
@@ -68,6 +69,8 @@ def load_split(
     """
     readings, renaming = _discover_each(data), Renaming(classes)
     origin, wanted = " + ".join(readings), split_named(split) or split
+    for reading in (reading for reading in readings.values() if "val" in reading.splits):
+        reading.splits["val"] = list(map(cache, reading.splits["val"]))  # it is first read to see if it is empty
     has_pool = any(_pool(reading.splits) for reading in readings.values())
 
     def read(choose: Callable[[Reading], Iterable[str]]) -> dict[str, Dataset]:

@@ -88,7 +88,7 @@ def refuse_known_files(tree: Tree) -> None:
         for path in (path for folder in folders for path in tree.files(folder, kind)[:_FILES_LOOKED_AT]):
             refuse_if_known(path)
     suffixes = tuple(f".{suffix}" for ends in _BY_SUFFIX for suffix in ends.split())
-    others = [path for path in tree.other_files() if path.lower().endswith(suffixes) and os.path.isfile(path)]
+    others = [path for path in tree.other_files if path.lower().endswith(suffixes) and os.path.isfile(path)]
     for path in sorted(others, key=lambda path: path.lower().endswith((".zip", ".tar", ".gz")))[:1]:
         refuse_if_known(path)
 

@@ -16,7 +16,7 @@ from ..labels import Entry, Labels, Reader, Reading, declared_side, make_entry
 from ..layout import documents
 from ..layout.folders import folder_readings, left_out_unlabelled, unlabelled_images
 from ..layout.locating import locate_own_images
-from ..layout.split_lists import Ids, divide, in_no_split, listed_ids, listed_without_labels, lists_around, name_any
+from ..layout.split_lists import Ids, divide, in_no_split, list_matcher, listed_ids, listed_without_labels, lists_around
 from ..layout.text import class_name, is_set, read_bytes
 from ..layout.tree import UNSPLIT, Tree
 from .shapes import NO_BOX, Box, cvat_rotation, from_centre, polygon_bounds, turned
@@ -29,6 +29,7 @@ def find_readings(tree: Tree) -> list[Reading]:
 
 def readings_of(tree: Tree, folders: list[str]) -> list[Reading]:
     listed: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    name_any = list_matcher()
     for folder in folders:
         fitting = (lists for lists in lists_around(tree, folder) if name_any(lists, tree.stems(folder, "xml")))
         listed.setdefault(tuple(next(fitting, {}).items()), []).append(folder)
@@ -63,11 +64,12 @@ def folders_listed_by(tree: Tree, list_file: str, may_be_loose: bool) -> tuple[T
 def read_listed(tree: Tree, folders: list[str], list_file: str, ids: Ids, labels: Labels | None = None) -> Labels:
     """Read the XML files in `folders` that a list names."""
     labels = labels or Labels(is_ordered=False)
-    found = set()
+    order, found = {key: index for index, key in enumerate(ids)}, set()
     for folder in folders:
         stems = tree.stems(folder, "xml")
-        read_files(tree, [os.path.join(folder, stems[key][0]) for key in ids if key in stems], UNSPLIT, labels)
-        found |= ids.keys() & stems.keys()
+        keys = sorted(filter(order.__contains__, stems), key=order.__getitem__)
+        read_files(tree, [os.path.join(folder, stems[key][0]) for key in keys], UNSPLIT, labels)
+        found.update(keys)
     labels.problems += [listed_without_labels(name, list_file) for key, name in ids.items() if key not in found]
     return labels
 

@@ -9,7 +9,7 @@ from functools import partial
 
 from ..labels import Entry, Labels, Reader, Reading
 from ..layout.folders import left_out_unlabelled, unlabelled_images
-from ..layout.split_lists import divide, in_no_split, listed_without_labels, lists_around, name_any
+from ..layout.split_lists import divide, in_no_split, list_matcher, listed_without_labels, lists_around
 from ..layout.tree import UNSPLIT, Tree, split_of, stem_key
 from ..records import Problem
 
@@ -33,6 +33,7 @@ def follow_written_splits(tree: Tree, reading: Reading, is_whole_folder: bool) -
     keys = {entry: stem_key(os.path.basename(entry.path or entry.name)) for entry in entries}
     present = dict.fromkeys(keys.values())
     members: dict[str, list[Entry]] = defaultdict(list)
+    name_any = list_matcher()
     if lists := next((lists for lists in all_lists if name_any(lists, present)), None):
         splits, rest = divide(lists, present)
         for split, (path, ids) in splits.items():

@@ -100,7 +100,7 @@ def in_other_formats(tree: Tree, missing: list[str]) -> list[Problem]:
     """Pictures that are not missing at all, but are of a kind that is not read."""
     keys = {key for name in missing for key in (stem_key(name), fold(os.path.splitext(name)[0]))}
     problems = []
-    for path in tree.other_files() if keys else []:
+    for path in tree.other_files if keys else []:
         stem, suffix = os.path.splitext(fold(os.path.basename(path)))
         if stem in keys and suffix in _OTHER_PICTURES:
             message = f"is a {_OTHER_PICTURES[suffix]} file, which HSD does not read; convert it to PNG or JPEG"

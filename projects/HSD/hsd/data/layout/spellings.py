@@ -7,10 +7,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import unquote
 
 from .text import plain
-from .tree import IMAGE, Tree, stem_key
+from .tree import Tree, stem_key
 
 _UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)(?=.)")  # Label Studio's
 
@@ -39,19 +40,19 @@ def other_spellings(tree: Tree, names: Sequence[str]) -> dict[str, str]:
     before = {name: was for name in names if (was := unquote(plain(name))) != name or _UPLOAD_PREFIX.match(name)}
     if not before:
         return {}
-    on_disk = {key for folder in tree.walk(tree.root) for key in tree.stems(folder, IMAGE)}
-    uploads = {_as_uploaded(key): key for key in sorted(on_disk)}
     keys = {}
     for name, decoded in before.items():
         key = stem_key(decoded)
-        if key not in on_disk and (prefix := _UPLOAD_PREFIX.match(key)):
+        if key not in tree.image_keys and (prefix := _UPLOAD_PREFIX.match(key)):
             key = key[prefix.end() :]
-            key = key if key in on_disk else uploads.get(key, key)
+            key = key if key in tree.image_keys else _uploads(tree).get(key, key)
         keys[name] = key
     meanings = {(key, stem_key(plain(name))) for name, key in keys.items()}
     claims = Counter(key for key, _ in meanings | {(key, key) for key in map(stem_key, names)})
     return {name: key for name, key in keys.items() if claims[key] == 1}
 
 
-def _as_uploaded(key: str) -> str:
-    return re.sub(r"[^-\w.]", "", key.replace(" ", "_"))
+@lru_cache(maxsize=1)
+def _uploads(tree: Tree) -> dict[str, str]:
+    """Each picture's key, under what an upload makes of it: no spaces, and no punctuation."""
+    return {re.sub(r"[^-\w.]", "", key.replace(" ", "_")): key for key in sorted(tree.image_keys)}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
 
 from ..records import Problem
 from .text import read_bytes, read_lines
@@ -44,8 +45,10 @@ def listed_ids(path: str) -> Ids:
     return {stem_key(name): name for name in names}
 
 
-def name_any(lists: dict[str, str], keys: Collection[str]) -> bool:
-    return any(key in keys for path in lists.values() for key in listed_ids(path))
+def list_matcher() -> Callable[[dict[str, str], Collection[str]], bool]:
+    """A test of whether some lists name any of some keys. It reads each list once, however many folders ask."""
+    ids = cache(listed_ids)
+    return lambda lists, keys: any(not ids(path).keys().isdisjoint(keys) for path in lists.values())
 
 
 def divide(lists: dict[str, str], keys: Collection[str]) -> tuple[dict[str, tuple[str, Ids]], list[str]]:

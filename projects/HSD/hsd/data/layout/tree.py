@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 from ...errors import UserError
 from ..pictures.images import IMAGE_SUFFIXES
@@ -124,6 +124,11 @@ class Tree:
     def all_files(self, kind: str) -> list[str]:
         return [path for folder in self.walk(self.root) for path in self.files(folder, kind)]
 
+    @cached_property
+    def image_keys(self) -> set[str]:
+        return {key for folder in self.walk(self.root) for key in self.stems(folder, IMAGE)}
+
+    @cached_property
     def other_files(self) -> list[str]:
         """The files of kinds that are not read."""
         return [path for folder in self.walk(self.root) for path in self.listing(folder).others]
