@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 from ...errors import UserError
 from ..pictures.images import IMAGE_SUFFIXES
@@ -25,7 +25,11 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 def fold(name: str) -> str:
     """A name as file systems that ignore case, and the way that accents are composed, compare it."""
-    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+    if name.isascii():
+        return name.lower()
+    # In an ASCII locale, the system gives a name's other letters as undecoded bytes.
+    name = re.sub("[\udc80-\udcff]+", lambda raw: os.fsencode(raw[0]).decode(errors="surrogateescape"), name)
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def stem_key(name: str) -> str:
@@ -36,7 +40,8 @@ def stem_key(name: str) -> str:
 
 _KINDS = {
     **dict.fromkeys(IMAGE_SUFFIXES, IMAGE),
-    **{f".{kind}": kind for kind in ("json", "xml", "txt", "yaml", "names", "data")},
+    **{f".{kind}": kind for kind in ("json", "xml", "csv", "txt", "yaml", "names", "data")},
+    ".tsv": "csv",
     ".yml": "yaml",
     ".labels": "names",
 }
@@ -67,10 +72,11 @@ def without_split(path: str) -> str:
 
 @dataclass
 class Listing:
-    """One folder: its subfolders' paths, and its files' names by kind and then by `stem_key`."""
+    """One folder: its subfolders' paths, its files' names by kind and then by `stem_key`, and the rest's paths."""
 
     folders: list[str] = field(default_factory=list)
     files: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    others: list[str] = field(default_factory=list)
 
 
 class Tree:
@@ -118,6 +124,15 @@ class Tree:
     def all_files(self, kind: str) -> list[str]:
         return [path for folder in self.walk(self.root) for path in self.files(folder, kind)]
 
+    @cached_property
+    def image_keys(self) -> set[str]:
+        return {key for folder in self.walk(self.root) for key in self.stems(folder, IMAGE)}
+
+    @cached_property
+    def other_files(self) -> list[str]:
+        """The files of kinds that are not read."""
+        return [path for folder in self.walk(self.root) for path in self.listing(folder).others]
+
     def holds(self, path: str) -> bool:
         return f"{path}{os.sep}".startswith(os.path.join(self.root, ""))
 
@@ -152,4 +167,6 @@ def _list(folder: str) -> Listing:
                 listing.folders.append(entry.path)
             elif kind := kind_of(entry.name):
                 listing.files.setdefault(kind, {}).setdefault(stem_key(entry.name), []).append(entry.name)
+            else:
+                listing.others.append(entry.path)
     return listing
