@@ -23,9 +23,9 @@ setup(
     # replace the one that a Detectron2 was compiled against: hsd/compatibility.py checks it.
     install_requires=[
         "av>=19.2",
-        "defusedxml",
         "huggingface_hub",
         "imagecodecs>=2027.1.1",
+        "lxml>=6",
         "matplotlib",
         "numpy",
         "opencv-python-headless>=4.10",

@@ -108,8 +108,6 @@ def test_names_stay_text_in_csv(model, pictures, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "words",
     [
-        ["check", "--data", "a", "--data", "b"],
-        ["train", "--data", "a", "--data=b"],
         ["train", "--config-file", "a", "--config-file", "b"],
         ["eval", "--data", "d", "--model", "a", "--model", "b"],
         ["eval", "--data", "d", "--model", "m", "--split", "a", "--split", "b"],

@@ -12,8 +12,8 @@ from hsd.errors import UserError
 @pytest.mark.parametrize(
     ("name", "images", "boxes", "classes", "kinds"),
     [
-        ("bccd", [205, 87, 72], 4886, 3, {"unusable box"}),
-        ("chess", [202, 58, 29], 2870, 13, {"rare class"}),
+        ("bccd", [205, 87, 72], 4886, 3, {"unusable box", "near-copy in two splits"}),
+        ("chess", [202, 58, 29], 2870, 13, {"rare class", "near-copy in two splits"}),
         ("raccoon", [160, 40], 217, 1, {"duplicate image"}),
         ("coco100", [50, 50], 852, 80, {"rare class"}),
     ],

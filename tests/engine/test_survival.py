@@ -14,9 +14,11 @@ import pytest
 import torch
 
 from hsd.cli import main
+from hsd.data import load_dataset
 from hsd.engine import Trainer
+from hsd.engine.config import load_config
 from hsd.inference.model_file import read_model_file
-from tiny import start, train, train_words, weights
+from tiny import options, start, train, train_words, weights
 
 # Everything that has a state: dropout, the optimizer's moments, validation.
 STATEFUL = {"SOLVER.MAX_ITER": 30, "MODEL.HSD.FE.DROPOUT": 0.2, "TEST.EVAL_PERIOD": 10}
@@ -211,3 +213,17 @@ def test_twenty_kills_lose_nothing(scenes, tmp_path):
     assert_same_run(tmp_path / "whole", folder)
     steps = [json.loads(line)["iteration"] for line in (folder / "metrics.json").read_text().splitlines()]
     assert steps == sorted(set(steps)) and not list(folder.glob(".*partial"))
+
+
+def test_a_run_resumes_with_the_split_that_it_began_with(scenes, tmp_path):
+    def validation():
+        plan = Trainer(load_config("HSD-N", options({"DATASETS.FOLDER": data, "OUTPUT_DIR": tmp_path / "run"}))).plan
+        return {record.name for record in plan.dataset.splits["val"]}
+
+    data = shutil.copytree(scenes / "train", tmp_path / "data")
+    late = [path.rename(tmp_path / path.name) for path in sorted(data.glob("*.jpg"))[50:]]
+    first = validation()
+    assert train(data, tmp_path / "run") == 0
+    for path in late:
+        path.rename(data / path.name)
+    assert validation() == first != {record.name for record in load_dataset(data).splits["val"]}

@@ -11,6 +11,7 @@ from detectron2.structures import BoxMode
 
 from hsd.cli import main
 from hsd.data import load_dataset
+from hsd.data.pictures.scenes import write_scenes
 from hsd.inference.model_file import read_model_file
 from tiny import options, train, weights
 
@@ -142,3 +143,13 @@ def test_default_folders_are_new_and_outside_the_data(scenes, tmp_path, monkeypa
         assert main(["train", "--data", ".", *options()]) == 0
     assert sorted(path.name for path in (tmp_path / "runs").iterdir()) == ["HSD-N-data", "HSD-N-data-2"]
     assert sorted(path.name for path in (tmp_path / "data").iterdir()) == ["train", "val"]
+
+
+def test_folders_are_joined_and_classes_changed(scenes, tmp_path, capsys):
+    write_scenes(tmp_path / "more", {"train": 7, "val": 3}, size=(90, 90))
+    flags = ["--data", str(tmp_path / "more"), "--rename", "disc=star", "--leave-out", "cross"]
+    assert train(scenes, tmp_path / "run", flags=flags) == 0
+    assert "Images: 107 train, 13 val" in capsys.readouterr().err
+    assert sorted(read_model_file(tmp_path / "run/model_final.pth").class_names) == ["square", "star", "triangle"]
+    assert main(["train", "--output", str(tmp_path / "run"), "--resume", "SOLVER.MAX_ITER", "5"]) == 0
+    assert "data has changed" not in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """Files that earlier releases wrote."""
 
 import json
+import shutil
 
 import numpy as np
 import onnx
@@ -104,3 +105,20 @@ def test_an_old_runs_config_repeats_the_run_and_its_idle_keys_stay_idle(scenes, 
     assert train(scenes, tmp_path / "run", flags=["--config-file", str(tmp_path / "config.yaml")]) == 0
     checkpoint = read_model_file(checkpoint_of(tmp_path / "run"))
     assert checkpoint.architecture.backbone.builder == "timm" and checkpoint.training["config"]["SOLVER.LINEAR_DECAY"]
+
+
+def test_an_old_model_keeps_the_split_that_it_was_trained_on(scenes, tmp_path, monkeypatch, capsys):
+    def older_rule(pool):
+        return pool[7:], pool[:7]
+
+    monkeypatch.setattr("hsd.data.checks.training_pictures.carve_by_identical_files", older_rule)
+    checkpoint, data = rebuild(OUTLINES[3], tmp_path / "run"), str(shutil.copytree(scenes / "train", tmp_path / "data"))
+    assert main(["eval", "--model", str(checkpoint), "--data", data, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["images"] == 7
+    pytest.importorskip("detectron2")
+    for steps in ("61", "62"):
+        assert (
+            main(["train", "--data", data, "--output", str(checkpoint.parent), "--resume", "SOLVER.MAX_ITER", steps])
+            == 0
+        )
+        assert "93 train, 7 val" in capsys.readouterr().err

@@ -92,3 +92,4 @@ def are_numbers(value: Any) -> bool:
 
 
 SHARE = Check(lambda value: 0 <= value < 1, "It must be at least 0 and below 1")
+TEXTS = Check(lambda values: all(isinstance(value, str) for value in values), "Put each entry in quotes")

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import UserError
 from ..files import write_whole
 from ..resizing import Resizing
-from .data_flags import add_data_flags, class_changes
+from .data_flags import add_data_flags
 
 if TYPE_CHECKING:
     from ..data import Dataset
@@ -40,11 +40,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..data import load_dataset, small_box_problems, summarize_problems
+    from ..data.checks.renaming import class_changes
     from ..data.measures import input_shape, view_sizes
 
     if args.size < 1:
         raise UserError(f"--size is {args.size}. Give the model's input size in pixels, such as 320.")
-    dataset = load_dataset(args.data, classes=class_changes(args))
+    dataset = load_dataset(args.data, classes=class_changes(args.rename, args.leave_out))
     resizing = Resizing(input_shape(view_sizes(dataset.splits["train"]), args.size), keep_aspect=True)
     dataset.problems += small_box_problems(dataset, resizing)
     sheet = _sheet_path(args.output, args.data, dataset)

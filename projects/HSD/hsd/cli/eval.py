@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import UserError
 from . import Once, add_precision
-from .data_flags import add_data_flags, class_changes
+from .data_flags import add_data_flags
 
 if TYPE_CHECKING:
     from ..data import Dataset
@@ -41,8 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..evaluation import evaluate, read_detections, require_shared_classes, write_report, write_server_results
+    from ..inference import load
 
-    dataset = _load(args)
+    detector = load(args.model, precision=args.precision) if args.model else None
+    dataset = _load(args, detector.trained_on if detector else "")
     ((split, records),) = dataset.splits.items()
     labelled = any(len(record.boxes) for record in records)
     output = args.output or (None if labelled else DEFAULT_RESULTS_FOLDER)
@@ -50,12 +52,10 @@ def run(args: argparse.Namespace) -> None:
         for data in args.data:
             _require_outside_data(output, Path(data))
 
-    if args.model:
+    if detector:
         from ..data.checks.training_pictures import leave_out_learnt
         from ..data.layout.tree import split_named
-        from ..inference import load
 
-        detector = load(args.model, precision=args.precision)
         require_shared_classes(detector.class_names, dataset)
         if split_named(args.split) != "train" and args.split != "all":
             leave_out_learnt(dataset, detector.trained_on, " + ".join(args.data))
@@ -76,13 +76,17 @@ def run(args: argparse.Namespace) -> None:
         logger.info("Wrote %s and %s", output / "report.html", results)
 
 
-def _load(args: argparse.Namespace) -> Dataset:
+def _load(args: argparse.Namespace, trained_on: str | None) -> Dataset:
     from ..data import load_named, load_split, summarize_problems
+    from ..data.checks.renaming import class_changes
+    from ..data.checks.training_pictures import split_rule
 
     names = [data for data in args.data if data.startswith(STANDARD_PREFIXES) and not Path(data).exists()]
-    as_written, classes = not args.model, class_changes(args)
+    as_written, classes = not args.model, class_changes(args.rename, args.leave_out)
     if not names:
-        dataset = load_split(args.data, args.split, as_written=as_written, classes=classes)
+        dataset = load_split(
+            args.data, args.split, as_written=as_written, classes=classes, carve=split_rule(trained_on)
+        )
     elif len(args.data) == 1:
         dataset = load_named({"test": names}, catalog=lambda name: None, as_written=as_written, classes=classes)
     else:

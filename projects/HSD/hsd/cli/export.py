@@ -8,14 +8,13 @@ from pathlib import Path
 
 from ..errors import UserError
 from . import Once
+from .data_flags import add_data_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", action=Once, type=Path, required=True, help="a model file")
     parser.add_argument("--output", type=Path, required=True, metavar="FILE.onnx")
-    parser.add_argument(
-        "--data", action=Once, help="a labelled folder: the export's AP is compared with the model's on it"
-    )
+    add_data_flags(parser, required=False, also=", to compare the export's AP with the model's on")
     parser.add_argument("--int8", action="store_true", help="quantise, calibrated on --data")
 
 
@@ -28,8 +27,10 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"Exporting needs more packages: pip install {' '.join(missing)}")
 
     from ..data import load_dataset
+    from ..data.checks.renaming import class_changes
     from ..inference.export import export
     from ..inference.model_file import read_model_file
 
-    export(read_model_file(args.model), args.output, load_dataset(args.data) if args.data else None, args.int8)
+    dataset = load_dataset(args.data, classes=class_changes(args.rename, args.leave_out)) if args.data else None
+    export(read_model_file(args.model), args.output, dataset, args.int8)
     print(f"Wrote {args.output} ({args.output.stat().st_size / 1e6:.1f} MB).")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import UserError
 from . import Once, reporting_mistakes
+from .data_flags import add_data_flags
 
 if TYPE_CHECKING:
     from ..engine.config import Config
@@ -33,9 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a config file or a shipped name (default: HSD-N, or HSD-M on a GPU)",
     )
-    parser.add_argument(
-        "--data", action=Once, type=Path, help="a COCO, VOC or YOLO folder, or the annotations in it that are meant"
-    )
+    add_data_flags(parser, required=False)
     parser.add_argument("--minutes", type=float, help="fit the whole schedule into this much training time")
     parser.add_argument("--output", metavar="DIR", help="the run's folder (default: a new one under runs/)")
     parser.add_argument("--resume", action="store_true", help="go on from the folder's last checkpoint")
@@ -101,15 +100,19 @@ def _options(args: argparse.Namespace) -> list[Any]:
     """The KEY VALUE pairs, with those that flags stand for."""
     if args.minutes is not None and not 0 < args.minutes < math.inf:
         raise UserError(f"--minutes must be more than 0, not {args.minutes:g}.")
+    folders = [str(Path(data).resolve()) for data in args.data]
     flags = {
-        "DATASETS.FOLDER": args.data and str(args.data.resolve()),
+        "DATASETS.FOLDER": folders[0] if folders else None,
+        "DATASETS.MORE_FOLDERS": folders[1:] if folders else None,
+        "DATASETS.RENAME": args.rename or None,
+        "DATASETS.LEAVE_OUT": args.leave_out or None,
         "SOLVER.MINUTES": args.minutes,
         "OUTPUT_DIR": args.output,
     }
     for key, value in zip(args.opts[::2], args.opts[1::2], strict=False):
-        if flags.get(key) is not None:
+        if flags.get(key):
             raise UserError(f"{key} is set both by its flag, to {flags[key]}, and as a key, to {value}. Give one.")
-    return args.opts + [word for key, value in flags.items() if value is not None for word in (key, value)]
+    return [word for key, value in flags.items() if value is not None for word in (key, value)] + args.opts
 
 
 def _device(args: argparse.Namespace) -> str:

@@ -17,7 +17,7 @@ from ..errors import UserError
 from .checks.problems import UNLABELLED, class_problems, summarize_problems
 from .checks.renaming import ClassChanges, Renaming
 from .checks.repairs import drop_repeats, inspect_images, lacks_scale, repair_boxes
-from .checks.splitting import carve_validation, duplicate_problems
+from .checks.splitting import SplitRule, carve_validation, duplicate_problems
 from .formats.discovery import discover
 from .formats.standard import Catalog, named_reader
 from .labels import Entry, Labels, Reading
@@ -44,22 +44,27 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def load_dataset(data: Data, *, classes: ClassChanges | None = None) -> Dataset:
+def load_dataset(data: Data, *, classes: ClassChanges | None = None, carve: SplitRule = carve_validation) -> Dataset:
     """Everything in one labelled folder or several, checked and repaired, with at least the splits train and val.
 
     Train holds only usable images. Val and test keep missing and undecodable ones, with no path, so that their
     objects count as missed. `classes` gives classes new names, which merges those that then share one, or None to
-    leave them out: `{"kitten": "cat", "blur": None}`.
+    leave them out: `{"kitten": "cat", "blur": None}`. `carve` divides what has no validation split of its own.
     """
     readings, renaming = _discover_each(data), Renaming(classes)
     parts = {origin: _read(reading, reading.splits, renaming) for origin, reading in readings.items()}
     renaming.require_known([], " + ".join(readings))
-    return _prepare_training(parts)
+    return _prepare_training(parts, carve)
 
 
 @_collector_paused()
 def load_split(
-    data: Data, split: str = "val", *, as_written: bool = False, classes: ClassChanges | None = None
+    data: Data,
+    split: str = "val",
+    *,
+    as_written: bool = False,
+    classes: ClassChanges | None = None,
+    carve: SplitRule = carve_validation,
 ) -> Dataset:
     """One split, or "all" of them, with the images and boxes that `load_dataset` gives it.
 
@@ -95,7 +100,7 @@ def load_split(
     renaming.require_known(
         (read for one in readings.values() for reads in one.splits.values() for read in reads), origin
     )
-    dataset = _prepare_training(parts) if is_carved else _join(list(parts.values()))
+    dataset = _prepare_training(parts, carve) if is_carved else _join(list(parts.values()))
     records = [
         record for name, members in dataset.splits.items() if name == wanted or not is_carved for record in members
     ]
@@ -116,6 +121,7 @@ def load_named(
     *,
     as_written: bool = False,
     classes: ClassChanges | None = None,
+    carve: SplitRule = carve_validation,
 ) -> Dataset:
     """Data sets by name, such as `{"train": ["voc_2007_trainval"], "val": ["voc_2007_test"]}`, with the same checks.
 
@@ -131,7 +137,7 @@ def load_named(
     if as_written:
         return dataset
     if "train" in dataset.splits:
-        return _prepare_training({origin: dataset})
+        return _prepare_training({origin: dataset}, carve)
     for split in [split for split, names in splits.items() if names] or ["train"]:
         _require_images(dataset, split, origin)
     return dataset
@@ -206,7 +212,7 @@ def _class_names(parts: list[Labels]) -> list[str]:
     return list(dict.fromkeys(ordered + sorted(name for labels in parts for name in labels.class_names)))
 
 
-def _prepare_training(parts: dict[str, Dataset]) -> Dataset:
+def _prepare_training(parts: dict[str, Dataset], carve: SplitRule) -> Dataset:
     """`parts` are the folders, by the names that they were given as."""
     dataset = _join(list(parts.values()))
     has_pool = _pool(dataset.splits) is not None
@@ -232,7 +238,7 @@ def _prepare_training(parts: dict[str, Dataset]) -> Dataset:
         if "val" in part.splits:
             _require_images(part, "val", origin)
     if undivided:
-        held_back, val = _set_aside(undivided)
+        held_back, val = _set_aside(undivided, carve)
         splits["train"] = [entry for entry in splits["train"] if entry not in held_back]
         splits["val"] += val
     val = splits["val"]
@@ -243,17 +249,17 @@ def _prepare_training(parts: dict[str, Dataset]) -> Dataset:
     return dataset
 
 
-def _set_aside(folders: dict[str, list[Entry]]) -> tuple[set[Entry], list[Entry]]:
+def _set_aside(folders: dict[str, list[Entry]], carve: SplitRule) -> tuple[set[Entry], list[Entry]]:
     """What leaves training, and the validation share of folders that have no split of their own.
 
     The folders are divided together, so that copies of a picture in two of them stay on one side.
     """
     pool = [entry for entries in folders.values() for entry in entries]
-    train, val = carve_validation(pool)
+    train, val = carve(pool)
     held_back, chosen = set(pool) - set(train), set(val)
     for origin, entries in folders.items():
         if chosen.isdisjoint(entries):  # a small folder can be missed by chance
-            spared = set(entries) - set(carve_validation(entries)[0])
+            spared = set(entries) - set(carve(entries)[0])
             held_back, chosen = held_back | spared, chosen | spared
         count = len(chosen.intersection(entries))
         logger.info("%s has no separate validation split, so %d of its images are set aside as one.", origin, count)

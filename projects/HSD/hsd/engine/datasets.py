@@ -13,6 +13,8 @@ from detectron2.data import DatasetCatalog, Metadata, MetadataCatalog
 from detectron2.structures import BoxMode
 
 from ..data import Dataset, Record, load_dataset, load_named, load_split
+from ..data.checks.renaming import ClassChanges, class_changes
+from ..data.checks.splitting import SplitRule, carve_validation
 from ..errors import UserError
 from .config import Config
 
@@ -20,11 +22,12 @@ from .config import Config
 _IN_USE: WeakValueDictionary[str, Dataset] = WeakValueDictionary()
 
 
-def read_training_data(cfg: Config) -> Dataset:
+def read_training_data(cfg: Config, carve: SplitRule = carve_validation) -> Dataset:
     if cfg.DATASETS.FOLDER:
-        dataset = load_dataset(cfg.DATASETS.FOLDER)
+        dataset = load_dataset(_folders(cfg), classes=_class_changes(cfg), carve=carve)
     else:
-        dataset = load_named({"train": cfg.DATASETS.TRAIN, "val": cfg.DATASETS.TEST}, read_catalog)
+        splits = {"train": cfg.DATASETS.TRAIN, "val": cfg.DATASETS.TEST}
+        dataset = load_named(splits, read_catalog, classes=_class_changes(cfg), carve=carve)
     _IN_USE[_source(cfg)] = dataset
     return dataset
 
@@ -33,21 +36,32 @@ def training_data(cfg: Config) -> Dataset:
     return _IN_USE.get(_source(cfg)) or read_training_data(cfg)
 
 
-def read_validation_data(cfg: Config) -> Dataset:
+def read_validation_data(cfg: Config, carve: SplitRule = carve_validation) -> Dataset:
     if cfg.DATASETS.FOLDER:
-        return load_split(cfg.DATASETS.FOLDER)
-    return load_named({"val": cfg.DATASETS.TEST}, read_catalog) if cfg.DATASETS.TEST else read_training_data(cfg)
+        return load_split(_folders(cfg), classes=_class_changes(cfg), carve=carve)
+    if not cfg.DATASETS.TEST:
+        return read_training_data(cfg, carve)
+    return load_named({"val": cfg.DATASETS.TEST}, read_catalog, classes=_class_changes(cfg))
 
 
 def validation_data(cfg: Config, name: str) -> Dataset:
     """One of DATASETS.TEST."""
-    if cfg.DATASETS.FOLDER or list(cfg.DATASETS.TEST) == [name]:
-        return _IN_USE.get(_source(cfg)) or read_validation_data(cfg)
-    return load_named({"val": [name]}, read_catalog)
+    if not cfg.DATASETS.FOLDER:
+        cfg = cfg.insist({"DATASETS.TEST": [name]})
+    return _IN_USE.get(_source(cfg)) or read_validation_data(cfg)
+
+
+def _folders(cfg: Config) -> list[str]:
+    return [cfg.DATASETS.FOLDER, *cfg.DATASETS.MORE_FOLDERS]
+
+
+def _class_changes(cfg: Config) -> ClassChanges:
+    return class_changes(cfg.DATASETS.RENAME, cfg.DATASETS.LEAVE_OUT)
 
 
 def _source(cfg: Config) -> str:
-    return cfg.DATASETS.FOLDER or repr((list(cfg.DATASETS.TRAIN), list(cfg.DATASETS.TEST)))
+    sets = _folders(cfg) if cfg.DATASETS.FOLDER else [list(cfg.DATASETS.TRAIN), list(cfg.DATASETS.TEST)]
+    return repr((sets, _class_changes(cfg)))
 
 
 def class_settings(cfg: Config, names: list[str]) -> dict[str, Any]:
@@ -61,7 +75,7 @@ def class_settings(cfg: Config, names: list[str]) -> dict[str, Any]:
 
 def folder_names(cfg: Config) -> dict[str, tuple[str]]:
     """The names under which `register_folder` makes DATASETS.FOLDER known to Detectron2's loaders and evaluators."""
-    name = f"{Path(cfg.DATASETS.FOLDER).stem}_{zlib.crc32(_source(cfg).encode(errors='replace')):08x}"
+    name = f"{Path(cfg.DATASETS.FOLDER).stem}_{zlib.crc32(_source(cfg).encode()):08x}"
     return {"DATASETS.TRAIN": (f"{name}_train",), "DATASETS.TEST": (f"{name}_val",)}
 
 

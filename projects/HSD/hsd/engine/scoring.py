@@ -11,7 +11,7 @@ from detectron2.utils import comm
 from tabulate import tabulate
 
 from ..data import summarize_problems
-from ..data.checks.training_pictures import leave_out_learnt
+from ..data.checks.training_pictures import leave_out_learnt, split_rule
 from ..errors import UserError
 from ..evaluation import evaluate, require_shared_classes, write_server_results
 from ..hardware import choose_device
@@ -42,7 +42,7 @@ def eval_only(cfg: CfgNode, resume: bool = False, trainer: type[Trainer] = Train
     cfg = cfg.insist(place | class_settings(cfg, stored.class_names))
     model = trainer.build_model(cfg)
 
-    dataset = read_validation_data(cfg)
+    dataset = read_validation_data(cfg, split_rule(stored.trained_on))
     require_shared_classes(stored.class_names, dataset)
     # A data set that is named in DATASETS.TEST has been asked for.
     if cfg.DATASETS.FOLDER:

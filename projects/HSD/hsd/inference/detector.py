@@ -59,7 +59,7 @@ class Detector:
         thresholds: Sequence[float] | None = None,
         tile: int = 0,
         resizing: Resizing | None = None,
-        trained_on: str = "",
+        trained_on: str | None = "",
     ) -> None:
         self.tile, self.resizing, self.trained_on = tile, resizing, trained_on
         self._warned: set[str] = set()

@@ -23,6 +23,7 @@ UNLABELLED = ("image without labels", "taken as background")
 # Worst first: what makes a score wrong, then what loses data, then what was put right.
 _RANKING = (
     "same image in two splits",
+    "near-copy in two splits",
     "missing split",
     "class lists disagree",
     "labels not read",

@@ -15,6 +15,22 @@ from ..layout.text import class_name
 ClassChanges = Mapping[str, str | None]  # a name in the labels, and its new name or None to leave it out
 
 
+def class_changes(rename: Iterable[str], leave_out: Iterable[str]) -> dict[str, str | None]:
+    """What --rename and --leave-out ask for, as `load_dataset` and `load_split` take it."""
+    pairs: list[tuple[str, str | None]] = [(str(name).strip(), None) for name in leave_out]
+    for text in rename:
+        old, _, new = map(str.strip, text.rpartition("="))
+        if not old or not new:
+            raise UserError(f"--rename {text} lacks a name. Write OLD=NEW, such as --rename kitten=cat.")
+        pairs.append((old, new))
+    changes: dict[str, str | None] = {}
+    for name, change in pairs:
+        if (earlier := changes.setdefault(name, change)) != change:
+            fates = (f"renamed to {fate!r}" if fate else "left out" for fate in (earlier, change))
+            raise UserError(f"The class {name!r} is both {' and '.join(fates)}. Give one of the two.")
+    return changes
+
+
 class Renaming:
     """All changes are made at once, so two classes can swap names."""
 

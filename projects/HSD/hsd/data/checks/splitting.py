@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from ..labels import Entry
@@ -19,6 +19,9 @@ MAX_VALIDATION_IMAGES = 5000
 MAX_GROUP_SHARE = 2 / 3
 # It is cut into blocks, of which validation takes about this many; but not into smaller ones than a photo's copies.
 VALIDATION_BLOCKS, LEAST_BLOCK = 4, 8
+
+# Divides usable images into training and validation.
+type SplitRule = Callable[[list[Entry]], tuple[list[Entry], list[Entry]]]
 
 
 def group_identical(entries: Sequence[Entry]) -> list[list[Entry]]:
@@ -57,7 +60,7 @@ def carve_validation(pool: list[Entry]) -> tuple[list[Entry], list[Entry]]:
         draws = (_draw([group for group in groups if len(group) <= limit], groups, wanted, limit) for limit in limits)
         usable = [val for val in draws if 2 * len(val) >= wanted and any(len(entry.boxes) for entry in val)]
         if usable:
-            return _divided(pool, min(usable, key=lambda val: abs(len(val) - wanted)))
+            return divided(pool, min(usable, key=lambda val: abs(len(val) - wanted)))
     return carve_by_identical_files(pool)
 
 
@@ -67,7 +70,7 @@ def carve_by_identical_files(pool: list[Entry]) -> tuple[list[Entry], list[Entry
     if len(groups) == 1:
         groups = [[entry] for entry in pool]
     groups.sort(key=lambda group: _lot(group[0]))
-    return _divided(pool, _draw(groups, groups, _wanted(pool), len(pool) // 2))
+    return divided(pool, _draw(groups, groups, _wanted(pool), len(pool) // 2))
 
 
 def duplicate_problems(splits: dict[str, list[Entry]]) -> list[Problem]:
@@ -170,6 +173,6 @@ def _draw(offered: list[list[Entry]], groups: list[list[Entry]], wanted: int, mo
     return chosen
 
 
-def _divided(pool: list[Entry], chosen: set[Entry]) -> tuple[list[Entry], list[Entry]]:
+def divided(pool: list[Entry], chosen: set[Entry]) -> tuple[list[Entry], list[Entry]]:
     train, val = [entry for entry in pool if entry not in chosen], [entry for entry in pool if entry in chosen]
     return train, val or train[:1]  # too few images to spare one: the overlap is reported like any other

@@ -14,22 +14,38 @@ from itertools import batched
 
 from ...errors import UserError
 from ..records import Dataset, Record
+from .splitting import SplitRule, carve_by_identical_files, carve_validation, divided
 
 logger = logging.getLogger(__name__)
 
 MARK_BYTES = 8
 
 
-def remember_pictures(dataset: Dataset, earlier: str = "") -> str:
+def remember_pictures(dataset: Dataset, earlier: str | None = "") -> str:
     """The marks of a run's training pictures and of its starting model's, as text.
 
     A picture that the user has put into validation too is left out, so that the run's own figure can be repeated.
     """
     marks = _decode(earlier) | _marks(dataset.splits["train"])
-    return base64.b64encode(b"".join(sorted(marks - _marks(dataset.splits["val"])))).decode()
+    return _encode(marks - _marks(dataset.splits["val"]))
 
 
-def leave_out_learnt(dataset: Dataset, remembered: str, origin: object) -> None:
+def split_rule(trained_on: str | None) -> SplitRule:
+    """The rule that divided a model's data. One from before models kept marks was trained on an older rule's split."""
+    return carve_by_identical_files if trained_on is None else carve_validation
+
+
+def remember_validation(dataset: Dataset) -> str:
+    return _encode(_marks(dataset.splits["val"]))
+
+
+def remembered_split(validation: str) -> SplitRule:
+    """Sets aside the pictures that `remember_validation` has marked. Any that have been added since are trained on."""
+    marks = _decode(validation)
+    return lambda pool: divided(pool, {entry for entry in pool if _marks([entry]) & marks})
+
+
+def leave_out_learnt(dataset: Dataset, remembered: str | None, origin: object) -> None:
     """Take a model's training pictures out of the one split that `dataset` has."""
     ((split, records),) = dataset.splits.items()
     learnt = _decode(remembered)
@@ -51,5 +67,9 @@ def _marks(records: Iterable[Record]) -> set[bytes]:
     return {hashlib.blake2b(name, digest_size=MARK_BYTES).digest() for name in names}
 
 
-def _decode(text: str) -> set[bytes]:
-    return set(map(bytes, batched(base64.b64decode(text), MARK_BYTES)))
+def _encode(marks: set[bytes]) -> str:
+    return base64.b64encode(b"".join(sorted(marks))).decode()
+
+
+def _decode(text: str | None) -> set[bytes]:
+    return set(map(bytes, batched(base64.b64decode(text or ""), MARK_BYTES)))

@@ -6,7 +6,7 @@ from ... import PRECISIONS
 from ...data.augmentation.recipes import Augmentation
 from ...modeling import Architecture
 from ...ops.deform_conv import BACKENDS
-from ...settings import Setting, at_least, declarations, one_of
+from ...settings import TEXTS, Setting, at_least, declarations, one_of
 
 # In place of a default: the key is one of Detectron2's, and keeps its default. Its meaning tells what HSD adds.
 THEIRS = ...
@@ -22,6 +22,9 @@ RUN_SETTINGS = [
     ),
     Setting("INPUT.FORMAT", THEIRS, "only `BGR`", one_of(["BGR"])),
     Setting("DATASETS.FOLDER", "", "what `--data` sets; it takes the place of DATASETS.TRAIN and DATASETS.TEST"),
+    Setting("DATASETS.MORE_FOLDERS", [], "what each further `--data` adds", TEXTS),
+    Setting("DATASETS.RENAME", [], "what `--rename` sets, as in `['kitten=cat']`", TEXTS),
+    Setting("DATASETS.LEAVE_OUT", [], "what `--leave-out` sets", TEXTS),
     Setting("DATALOADER.CACHE_GB", 2.0, "memory for decoded pictures, in each training process", at_least(0)),
     Setting("DATALOADER.SAMPLER_TRAIN", THEIRS, "`TrainingSampler` or `RepeatFactorTrainingSampler`"),
     Setting("DATALOADER.FILTER_EMPTY_ANNOTATIONS", THEIRS, "the shipped configs keep pictures without objects"),

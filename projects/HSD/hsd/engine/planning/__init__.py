@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...data import Dataset, small_box_problems, summarize_problems
+from ...data.checks.splitting import carve_validation
 from ...hardware import choose_device
 from ...inference.model_file import ModelFile, read_model_file
 from ..config import Config, check_config, read_architecture
@@ -20,7 +21,7 @@ from ..datasets import class_settings, folder_names, read_training_data
 from .geometry import choose_anchors, choose_detection_limit, choose_input_size
 from .pictures import choose_for_pictures
 from .schedule import choose_batch, choose_length, choose_rate, choose_seed, choose_workers
-from .start import compare_data, for_fine_tuning, for_resuming, in_detectron2s_terms, report_classes
+from .start import compare_data, for_fine_tuning, for_resuming, in_detectron2s_terms, report_classes, split_of
 
 __all__ = ["Plan", "plan_training"]
 
@@ -53,7 +54,7 @@ def plan_training(request: Config, checkpoint: Path | None = None) -> Plan:
         cfg = for_resuming(cfg, start) if checkpoint else for_fine_tuning(cfg, start)
     check_config(cfg)
 
-    dataset = read_training_data(cfg)
+    dataset = read_training_data(cfg, split_of(start) if checkpoint and start else carve_validation)
     counts = ", ".join(f"{len(records)} {split}" for split, records in dataset.splits.items())
     logger.info("Images: %s. Classes: %d.", counts, len(dataset.class_names))
     if start is not None:

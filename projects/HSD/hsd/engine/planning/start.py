@@ -7,6 +7,8 @@ import zlib
 from typing import Any
 
 from ...data import Dataset
+from ...data.checks.splitting import SplitRule
+from ...data.checks.training_pictures import remembered_split, split_rule
 from ...errors import UserError
 from ...evaluation.alignment import list_some
 from ...inference.model_file import ModelFile
@@ -77,6 +79,12 @@ def for_resuming(cfg: Config, checkpoint: ModelFile) -> Config:
             logger.warning("%s has changed from %s to %s.", key, used[key], value)
     logger.info("Resuming from %s.", checkpoint.path)
     return cfg.insist(used | asked)
+
+
+def split_of(checkpoint: ModelFile) -> SplitRule:
+    """A run goes on with the validation pictures that it began with."""
+    validation = (checkpoint.training or {}).get("validation")
+    return split_rule(checkpoint.trained_on) if validation is None else remembered_split(validation)
 
 
 def report_classes(dataset: Dataset, stored: ModelFile) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from detectron2.checkpoint import DetectionCheckpointer
 
-from ...data.checks.training_pictures import remember_pictures
+from ...data.checks.training_pictures import remember_pictures, remember_validation
 from ...inference.model_file import ModelFile
 from ...inference.model_file.archive import read_checkpoint
 from ..config.files import flatten
@@ -27,7 +27,11 @@ class Checkpointer(DetectionCheckpointer):
         self.trainer = weakref.proxy(trainer)
         cfg, dataset, start = trainer.plan
         self.trained_on = remember_pictures(dataset, start.trained_on if start else "")
-        self.origin = {"config": flatten(cfg), "data": describe_data(dataset)}
+        self.origin = {
+            "config": flatten(cfg),
+            "data": describe_data(dataset),
+            "validation": remember_validation(dataset),
+        }
 
     def model_file(self) -> ModelFile:
         network = self.model.network

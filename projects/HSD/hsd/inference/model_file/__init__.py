@@ -31,7 +31,7 @@ class ModelFile:
     weights: dict[str, Tensor]  # a `Network`'s state, with its anchors
     thresholds: list[float] | None = None  # the default least score for each class
     score: float | None = None  # its AP on the validation split
-    trained_on: str = ""  # marks of its training pictures, from `remember_pictures`
+    trained_on: str | None = ""  # marks of its training pictures; None if it is from before models kept them
     training: dict[str, Any] | None = None  # only in checkpoints: what resuming needs
     path: Path | None = None  # where it was read from
 

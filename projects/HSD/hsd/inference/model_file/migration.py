@@ -28,7 +28,7 @@ def upgrade_model(contents: dict[str, Any]) -> dict[str, Any]:
     # Any other generator's name had no effect.
     settings |= {"MODEL.HSD.CLASS_NAMES": contents["class_names"], "MODEL.ANCHOR_GENERATOR.NAME": "HSDAnchorGenerator"}
     training = contents["training"] and _upgrade_training(contents["training"])
-    return contents | {"settings": settings, "backbone_config": {}, "training": training}
+    return contents | {"settings": settings, "backbone_config": {}, "trained_on": None, "training": training}
 
 
 def upgrade_config(values: dict[str, Any]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ class Metadata:
     first_size: list[int] | None = None  # the most that the first of two resizes leaves
     keep_aspect: bool = False
     precision: str = "auto"  # the one that the export's check passed in
-    trained_on: str = ""
+    trained_on: str | None = None
     checksum: dict[str, int] | None = None  # of the bytes before the metadata, so that thresholds can still be edited
 
     @property
