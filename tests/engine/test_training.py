@@ -146,7 +146,7 @@ def test_default_folders_are_new_and_outside_the_data(scenes, tmp_path, monkeypa
 
 
 def test_folders_are_joined_and_classes_changed(scenes, tmp_path, capsys):
-    write_scenes(tmp_path / "more", {"train": 7, "val": 3}, size=(90, 90))
+    write_scenes(tmp_path / "more", {"train": 7, "val": 3}, size=(90, 90), radii=(9, 20))
     flags = ["--data", str(tmp_path / "more"), "--rename", "disc=star", "--leave-out", "cross"]
     assert train(scenes, tmp_path / "run", flags=flags) == 0
     assert "Images: 107 train, 13 val" in capsys.readouterr().err
