@@ -22,7 +22,7 @@ test-quick: env
 
 # What pip alone installs, on the newest Python and libraries. The model that it is tried on comes from .conda/.
 test-pip: env $(PIP_ENV)/.complete
-	$(PIP_ENV)/bin/python -m pytest -m "not slow" --trainer $(abspath $(BIN)/python)
+	$(PIP_ENV)/bin/python -m pytest -m "not slow" --trainer=$(abspath $(BIN)/python)
 
 lint: env
 	$(BIN)/ruff check .
