@@ -4,7 +4,6 @@ They get its cached and augmented samples, bfloat16, channels-last, fast depthwi
 its choice of how much the backbone may change, and its two-step resize of large pictures.
 """
 
-import time
 from functools import partial
 
 import cv2
@@ -21,13 +20,10 @@ from torchvision.models.detection.transform import GeneralizedRCNNTransform
 from hsd.data import read_image
 from hsd.detections import Detections
 from hsd.engine.config import read_architecture
-from hsd.engine.training.clock import Clock
-from hsd.engine.training.loader import TrainingLoader
-from hsd.engine.training.solver import rate_share
-from hsd.hardware import prepare_process, reduced_dtype
 from hsd.modeling.backbones.depthwise import speed_up_depthwise
 
-BATCH, RATE = 8, 2e-3
+from .training import as_rgb, fit, in_16_bits, keep_statistics, start_run
+
 LIMITS = {"score_thresh": 0.01, "nms_thresh": 0.6, "detections_per_img": 200}
 
 
@@ -62,83 +58,38 @@ def build_fcos(num_classes, size):
     return FCOS(backbone, num_classes + 1, anchor_generator=anchors, head=head, **LIMITS), imagenet
 
 
-def train_and_detect(build, cfg, dataset, _folder):
-    """Train for `cfg`'s minutes at its input size, and return the detections on the test split."""
-    prepare_process()
-    torch.manual_seed(cfg.SEED)
-    cfg = cfg.insist({"SOLVER.IMS_PER_BATCH": BATCH, "SOLVER.BASE_LR": RATE})
+def train_and_detect(build, cfg, dataset, records, _folder):
+    """Train for `cfg`'s budget at its input size, and return the detections on `records`."""
+    start_run(cfg)
     size = tuple(cfg.INPUT.SIZE)
     model, imagenet = build(len(dataset.class_names), size)
     model.to(memory_format=torch.channels_last).train()
-    for module in imagenet.modules():
-        if isinstance(module, nn.BatchNorm2d) and cfg.SOLVER.FREEZE_BACKBONE_NORM:
-            module.eval()
+    if cfg.SOLVER.FREEZE_BACKBONE_NORM:
+        keep_statistics(imagenet)
     statistics = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
     model.transform = GeneralizedRCNNTransform(min(size), max(size), *statistics, fixed_size=size[::-1])
     speed_up_depthwise(model)
-    _run_in_16_bits(model.backbone), _run_in_16_bits(model.head)
-    _fit(model, set(imagenet.parameters()), cfg, dataset.splits["train"])
+    for part in (model.backbone, model.head):
+        part.forward = in_16_bits(part.forward)
+    factors = dict.fromkeys(imagenet.parameters(), cfg.SOLVER.BACKBONE_LR_FACTOR)
+    fit(model, partial(_loss, model), lambda own: factors.get(own, 1), cfg, dataset.splits["train"])
 
     detections, first_size = [], read_architecture(cfg).resizing.first_size
-    for record in dataset.splits["test"]:
+    for record in records:
         sides = np.array([record.width, record.height])
         first_sides = np.minimum(sides, first_size[::-1])
         image = cv2.resize(read_image(record.path), first_sides.tolist())
         with torch.no_grad():
-            found = model.eval()([_as_rgb(torch.from_numpy(image).permute(2, 0, 1))])[0]
+            found = model.eval()([as_rgb(torch.from_numpy(image).permute(2, 0, 1))])[0]
         boxes, scores, labels = (found[key].numpy() for key in ("boxes", "scores", "labels"))
         boxes *= np.tile(sides / first_sides, 2)
         detections.append(Detections(boxes, scores, labels - 1, dataset.class_names)[np.flatnonzero(labels)])
     return detections
 
 
-def _fit(model, pretrained, cfg, records):
-    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    groups = [
-        {
-            "params": [p for p in parameters if (p.ndim > 1, p in pretrained) == (decays, is_pretrained)],
-            "weight_decay": cfg.SOLVER.WEIGHT_DECAY * decays,
-            "lr_factor": cfg.SOLVER.BACKBONE_LR_FACTOR if is_pretrained else 1,
-        }
-        for decays in (True, False)
-        for is_pretrained in (True, False)
-    ]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-    clock = Clock(max_minutes=cfg.SOLVER.MINUTES)
-    with clock.running():
-        batches = iter(TrainingLoader(cfg, records))
-    start = time.perf_counter()
-    for step, batch in enumerate(batches):
-        if step == 1:  # as in HSD, the first step is start-up
-            start = time.perf_counter()
-        clock.seconds = time.perf_counter() - start
-        if clock.progress == 1:
-            return
-        objects = [item["instances"][item["instances"].gt_boxes.nonempty()] for item in batch]
-        targets = [{"boxes": own.gt_boxes.tensor, "labels": own.gt_classes + 1} for own in objects]
-        optimizer.zero_grad()
-        sum(model([_as_rgb(item["image"]) for item in batch], targets).values()).backward()
-        nn.utils.clip_grad_norm_(parameters, cfg.SOLVER.CLIP_GRADIENTS.CLIP_VALUE, foreach=True)
-        for group in optimizer.param_groups:
-            group["lr"] = RATE * rate_share(cfg.SOLVER, step, clock.progress) * group["lr_factor"]
-        optimizer.step()
-
-
-def _run_in_16_bits(module):
-    """Its outputs are float32 again, for the boxes and the loss."""
-    forward, dtype = module.forward, reduced_dtype(torch.device("cpu"))
-
-    def reduced(inputs):
-        if isinstance(inputs, torch.Tensor):
-            inputs = inputs.contiguous(memory_format=torch.channels_last)
-        with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
-            return {name: output.float() for name, output in forward(inputs).items()}
-
-    module.forward = reduced
-
-
-def _as_rgb(image):
-    return image.flip(0) / 255
+def _loss(model, images, objects):
+    targets = [{"boxes": own.gt_boxes.tensor, "labels": own.gt_classes + 1} for own in objects]
+    return sum(model(images, targets).values())
 
 
 run_ssdlite, run_fcos = (partial(train_and_detect, build) for build in (build_ssdlite, build_fcos))

@@ -8,16 +8,24 @@ import yaml
 
 from hsd.detections import Detections
 
+from .splits import write_yolo_data
+from .training import planned_samples
 
-def open_yolo(model, folder):
+
+def import_offline(folder):
     """Ultralytics keeps its settings in `folder`, and neither reports, downloads nor installs anything."""
     folder.mkdir(parents=True, exist_ok=True)
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0", YOLO_CONFIG_DIR=str(folder))
-    from ultralytics import YOLO, settings
+    import ultralytics
 
-    settings.update({key: False for key, value in settings.items() if value is True})
+    ultralytics.settings.update({key: False for key, value in ultralytics.settings.items() if value is True})
+    return ultralytics
+
+
+def open_yolo(model, folder):
+    ultralytics = import_offline(folder)
     threads = torch.get_num_threads()
-    yolo = YOLO(model, task="detect")
+    yolo = ultralytics.YOLO(model, task="detect")
     # Left to itself, it would leave one core idle.
     for event in ("on_train_start", "on_predict_start"):
         yolo.add_callback(event, lambda _: torch.set_num_threads(threads))
@@ -32,34 +40,18 @@ def export_yolo(num_classes, side, folder):
     return Path(yolo.export(format="onnx", imgsz=side, nms=False, device="cpu"))
 
 
-def write_yolo_data(class_names, splits, folder):
-    """Link the records' pictures into Ultralytics' layout, and return its data.yaml."""
-    for split, records in splits.items():
-        for kind in ("images", "labels"):
-            (folder / kind / split).mkdir(parents=True)
-        for record in records:
-            picture = Path(record.path).resolve()
-            (folder / "images" / split / picture.name).symlink_to(picture)
-            boxes = record.boxes / ([record.width, record.height] * 2)
-            lines = [
-                f"{index} {(x1 + x2) / 2} {(y1 + y2) / 2} {x2 - x1} {y2 - y1}\n"
-                for index, (x1, y1, x2, y2) in zip(record.classes, boxes, strict=True)
-            ]
-            (folder / "labels" / split / f"{picture.stem}.txt").write_text("".join(lines))
-    description = {split: f"images/{split}" for split in splits} | {"names": dict(enumerate(class_names))}
-    (folder / "data.yaml").write_text(yaml.safe_dump(description))
-    return folder / "data.yaml"
-
-
-def run_yolo(cfg, dataset, folder):
-    """Train from random weights for `cfg`'s minutes, and return the detections on the test split."""
+def run_yolo(cfg, dataset, records, folder):
+    """Train from random weights for `cfg`'s budget, and return the detections on `records`."""
     yolo = open_yolo("yolo26n.yaml", folder)
     # Its validation would count as training time, so it gets one picture.
     splits = {"train": dataset.splits["train"], "val": dataset.splits["val"][:1]}
     side = max(cfg.INPUT.SIZE)
+    # It stops only at the end of an epoch, or by time.
+    epochs = max(round(planned_samples(cfg) / len(splits["train"])), 1)
+    budget = {"time": cfg.SOLVER.MINUTES / 60} if cfg.SOLVER.MINUTES else {"epochs": epochs}
     yolo.train(
         data=write_yolo_data(dataset.class_names, splits, folder / "data"),
-        time=cfg.SOLVER.MINUTES / 60,
+        **budget,
         seed=cfg.SEED,
         imgsz=side,
         project=folder.resolve(),
@@ -77,5 +69,5 @@ def run_yolo(cfg, dataset, folder):
         close_mosaic=2,
     )
     last = open_yolo(yolo.trainer.last, folder)
-    found = (last(record.path, imgsz=side, conf=0.001)[0].boxes.numpy() for record in dataset.splits["test"])
+    found = (last(record.path, imgsz=side, conf=0.001)[0].boxes.numpy() for record in records)
     return [Detections(own.xyxy, own.conf, own.cls.astype(int), dataset.class_names) for own in found]
