@@ -3,6 +3,7 @@ ENV := .conda
 BIN := $(ENV)/bin
 BOOTSTRAP := .bootstrap
 PIP_ENV := .venv
+PYTEST := -m pytest --numprocesses=2 --dist=worksteal
 
 # Packages in the user's home folder must not shadow the environment's.
 export PYTHONNOUSERSITE := 1
@@ -14,15 +15,18 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: env
 	$(BIN)/hsd demo
 
+# The tests' networks are too small to gain from threads.
+test test-quick test-pip: export OMP_NUM_THREADS := 1
+
 test: env
-	$(BIN)/python -m pytest
+	$(BIN)/python $(PYTEST)
 
 test-quick: env
-	$(BIN)/python -m pytest -m "not slow"
+	$(BIN)/python $(PYTEST) -m "not slow"
 
 # What pip alone installs, on the newest Python and libraries. The model that it is tried on comes from .conda/.
 test-pip: env $(PIP_ENV)/.complete
-	$(PIP_ENV)/bin/python -m pytest -m "not slow" --trainer=$(abspath $(BIN)/python)
+	$(PIP_ENV)/bin/python $(PYTEST) -m "not slow" --trainer=$(abspath $(BIN)/python)
 
 lint: env
 	$(BIN)/ruff check .
@@ -45,5 +49,5 @@ $(ENV)/.complete: environment.yml setup.py
 
 $(PIP_ENV)/.complete: .python-version setup.py
 	python$(file < .python-version) -m venv --clear $(PIP_ENV)
-	$(PIP_ENV)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[export]" pytest
+	$(PIP_ENV)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[export]" pytest pytest-xdist
 	touch $@

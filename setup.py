@@ -41,7 +41,7 @@ setup(
     ],
     extras_require={
         "export": ["onnx", "onnxruntime", "onnxscript", "openvino"],
-        "dev": ["mypy>=2.5,<2.6", "psutil", "pytest", "ruff>=0.17,<0.18", "types-PyYAML"],
+        "dev": ["mypy>=2.5,<2.6", "psutil", "pytest", "pytest-xdist", "ruff>=0.17,<0.18", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["hsd = hsd.cli:main"]},
 )

@@ -12,7 +12,7 @@ from detectron2.structures import Boxes, Instances
 import hsd
 import kernel_stand_in
 from hsd.cli.train import argument_parser, setup
-from hsd.engine.config import load_config
+from hsd.engine.config import load_config, read_architecture
 from hsd.engine.config.files import SHIPPED, flatten
 from hsd.engine.meta_arch import build_network
 from hsd.inference.export import export
@@ -31,9 +31,19 @@ def objects_on_every_level(network):
     return [{"image": image, "instances": Instances(image.shape[1:], gt_boxes=Boxes(boxes), gt_classes=classes)}]
 
 
+def one_of_each_network():
+    """Configs that differ only in their data, schedule or thresholds have the same layers."""
+    names = {}
+    for name in sorted(CONFIGS, key=lambda name: name not in EXPORTED):
+        model = read_architecture(load_config(name))
+        layers = model.backbone, model.top_down, model.lateral, model.enhance, model.head, model.loss.classify_regressed
+        names.setdefault(repr(layers), name)
+    return list(names.values())
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", CONFIGS)
-def test_every_config_builds_trains_saves_loads_predicts_and_exports(name, tmp_path):
+@pytest.mark.parametrize("name", one_of_each_network())
+def test_every_network_builds_trains_saves_loads_predicts_and_exports(name, tmp_path):
     torch.manual_seed(0)
     cfg = load_config(name, ["MODEL.HSD.TRUNK.PRETRAINED", False, "MODEL.DEVICE", "cpu"])
     cfg.MODEL.HSD.CLASS_NAMES = [f"class {index}" for index in range(cfg.MODEL.HSD.NUM_CLASSES)]
@@ -74,7 +84,8 @@ def test_every_configs_training_step_suits_detectron2s_kernel(name, monkeypatch)
     if not cfg.MODEL.ANCHOR_GENERATOR.STEPS:
         cfg.INPUT.SIZE = [64, 128]
     model = build_model(cfg)
-    with torch.autocast("cpu", torch.bfloat16):
+    # A processor without bfloat16 takes minutes to emulate it for the large networks.
+    with torch.autocast("cpu", torch.bfloat16, enabled=name == "HSD-N"):
         losses = model(objects_on_every_level(model.network) * 2)
     total = sum(losses.values())
     torch.autograd.grad(total, list(model.network.head.parameters()))

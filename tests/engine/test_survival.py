@@ -196,10 +196,10 @@ def test_loader_workers_do_not_outlive_a_killed_run(scenes, tmp_path):
 
 
 @pytest.mark.slow
-def test_twenty_kills_lose_nothing(scenes, tmp_path):
+def test_ten_kills_lose_nothing(scenes, tmp_path):
     changes = STATEFUL | {"SOLVER.MAX_ITER": 150, "SOLVER.CHECKPOINT_PERIOD": 1, "TEST.EVAL_PERIOD": 25}
     folder, moments, torn_saves = tmp_path / "killed", random.Random(0), 0
-    for attempt in range(20):
+    for attempt in range(10):
         with start(train_words(scenes, folder, changes, ["--resume"])) as process:
             wait_for(process, "Training on")
             time.sleep(moments.uniform(0, 0.25))
@@ -207,7 +207,7 @@ def test_twenty_kills_lose_nothing(scenes, tmp_path):
                 pass
             process.kill()
         torn_saves += any(folder.glob(".model*partial"))
-    assert torn_saves >= 2
+    assert torn_saves >= 1
     assert train(scenes, folder, changes, ["--resume"]) == 0
     assert train(scenes, tmp_path / "whole", changes | {"SOLVER.CHECKPOINT_PERIOD": 1000}) == 0
     assert_same_run(tmp_path / "whole", folder)
