@@ -18,7 +18,7 @@ setup(
     # over a clone that is itself called hsd.
     packages=find_packages(SOURCE),
     package_dir={"": SOURCE},
-    package_data={"hsd": ["py.typed"], "hsd.configs": ["*.yaml", "*/*.yaml", "digests.json"]},
+    package_data={"hsd": ["py.typed", "pretrained/*"], "hsd.configs": ["*.yaml", "*/*.yaml", "digests.json"]},
     # Detectron2 is not on PyPI, so it is not listed: environment.yml brings it. PyTorch has no bound here, lest pip
     # replace the one that a Detectron2 was compiled against: hsd/compatibility.py checks it.
     install_requires=[

@@ -71,6 +71,7 @@ def run(contender, data, terms, budget, seed, folder, weights):
     else:
         # Peers get the choices that HSD-N fits to the data. torchvision's stretch a picture to that input.
         options += ["DATASETS.FOLDER", str(data), "MODEL.DEVICE", "cpu", "INPUT.KEEP_ASPECT", contender in FROM_COCO]
+        options += ["MODEL.HSD.COCO_WEIGHTS", False]  # the rates for an ImageNet backbone, which torchvision's have
         peer = partial(run_yolov5, FROM_COCO[contender], weights) if contender in FROM_COCO else PEERS[contender]
         detections = peer(plan_training(load_config("HSD-N", options)).cfg, dataset, records, folder)
     metrics = evaluate(dataset, terms.split, detections).metrics

@@ -8,6 +8,7 @@ MODEL:
     ASPECT_RATIOS: [[1.0]]  # two stages reach any shape from one anchor a cell
   HSD:
     FIT_TO_DATA: True
+    COCO_WEIGHTS: True
     TRUNK:
       NAME: mobilenetv4_conv_small.e2400_r224_in1k
       STRIDES: [8, 16, 32]

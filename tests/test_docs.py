@@ -59,7 +59,6 @@ def test_commands_and_snippets_run(pages, scenes, pictures, model, tmp_path, mon
 @pytest.mark.detectron2
 def test_the_demo(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("hsd.cli.demo.SCENES", {"train": 8, "val": 2, "test": 2})
-    monkeypatch.setattr("hsd.engine.meta_arch.HSDDetector.ensure_weights", lambda self: None)
     assert main(["demo", "--output", str(tmp_path), "--minutes", "0.01"]) == 0
     assert "AP50" in capsys.readouterr().out and len(list(tmp_path.glob("demo/predictions/*.jpg"))) == 2
 

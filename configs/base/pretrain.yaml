@@ -4,6 +4,7 @@ MODEL:
     FREEZE_AT: 0
   HSD:
     FIT_TO_DATA: False
+    COCO_WEIGHTS: False
     BACKBONE_DROPOUT: 0.0
     BOX_NOISE: 0.05
 INPUT:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+import logging
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,6 @@ from ..inference import Detector
 from ..inference.model_file import PREFIX, ModelFile, NoDescriptionError, describe, read_model_file
 from ..inference.runtimes.pytorch import TorchRunner
 from ..modeling import Network, Targets, detection_losses
-from ..modeling.backbones import build_backbone
 from ..modeling.backbones.freezing import freeze_early_layers
 from ..modeling.head import StageOutput
 from .anchors import place_anchors
@@ -30,7 +30,16 @@ from .config import Config, check_config, read_architecture
 from .config.node import as_config
 from .config.unread import MODEL_KEYS, refuse_unread
 from .datasets import class_settings, lend_class_names, registered_class_names
-from .weights import adapted_weights, misfit, with_stored_settings
+from .weights import (
+    MisfitError,
+    adapted_weights,
+    coco_model,
+    misfit,
+    pretrained_backbone,
+    with_stored_settings,
+)
+
+logger = logging.getLogger(__name__)
 
 
 def build_network(cfg: Config) -> Network:
@@ -72,7 +81,7 @@ class HSDDetector(nn.Module):
         super().__init__()
         self.network, self.precision = network, precision
         self._has_weights = self._is_trained = False
-        self._adapted: Collection[str] = ()
+        self._replaced: dict[str, Tensor] = {}
         self._detector: Detector | None = None
         backbone, frozen_stride = network.body.backbone, 2**freeze_at if freeze_at else 0
         self._fixed_layers = freeze_early_layers(backbone, network.architecture.input_size, frozen_stride)
@@ -116,10 +125,14 @@ class HSDDetector(nn.Module):
         return self.network.anchors.device
 
     def ensure_weights(self) -> None:
-        """Start from ImageNet, unless weights were loaded. Building a model alone never downloads anything."""
+        """Start from pre-trained weights, unless some were loaded. Building a model alone never downloads anything."""
         architecture = self.network.architecture
-        if architecture.backbone.pretrained and not self._has_weights:
-            self.network.body.backbone.load_state_dict(build_backbone(architecture, pretrained=True).state_dict())
+        if not self._has_weights and (coco := coco_model(architecture)):
+            with suppress(MisfitError):  # another neck or head gets the backbone alone
+                self._start_from(coco)
+                logger.info("Starting from the shipped HSD-N, which has learnt to find objects on COCO.")
+        if not self._has_weights and architecture.backbone.pretrained:
+            self.network.body.backbone.load_state_dict(pretrained_backbone(architecture).state_dict())
         self._has_weights = True
 
     def return_class_names(self) -> None:
@@ -189,7 +202,7 @@ class HSDDetector(nn.Module):
         if (unknown := [name for name in weights if name not in own]) or missing:
             raise misfit(str(start.path), missing, unknown)
         self.network.load_state_dict(weights)
-        self._adapted = {PREFIX + name for name in adapted}
+        self._replaced = {PREFIX + name: start.weights[name] for name in adapted}
         self._has_weights, self._is_trained = True, start.class_names == self.network.architecture.names
 
     def _describe(self, _state: object, _prefix: str, metadata: dict[str, Any]) -> None:
@@ -198,11 +211,13 @@ class HSDDetector(nn.Module):
     def _before_loading(self, state: dict[str, Tensor], prefix: str, *_: object) -> None:
         """A checkpointer loads MODEL.WEIGHTS once more, and must not undo what was adapted in them."""
         own = self.network.state_dict(prefix=PREFIX)
-        if self._adapted and all(
-            prefix + name in state and state[prefix + name].cpu().equal(own[name].cpu())
-            for name in own.keys() - self._adapted
+        as_stored = own | self._replaced
+        if self._replaced and all(
+            state[prefix + name].cpu().equal(tensor.to("cpu", state[prefix + name].dtype))
+            for name, tensor in as_stored.items()
+            if prefix + name in state
         ):
-            state.update({prefix + name: own[name] for name in self._adapted})
+            state.update({prefix + name: own[name] for name in self._replaced})
         else:
             self._is_trained = True
 

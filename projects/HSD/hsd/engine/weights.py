@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from pathlib import Path
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..errors import UserError
-from ..inference.model_file import ModelFile
+from ..inference.model_file import ModelFile, read_model_file
 from ..modeling import Architecture, Network
+from ..modeling.backbones import build_backbone
 from ..settings import declarations, to_settings
 from .config import Config
 
+COCO_MODEL = Path(__file__).parents[1] / "pretrained/HSD-N.pth"
 CLASS_KEYS = ("MODEL.HSD.NUM_CLASSES", "MODEL.HSD.CLASS_NAMES")
+_BACKBONE = "body.backbone."
 # Buffers that follow from settings. Where those are changed, the new network's own are right.
 _DERIVED = {
     "anchors": lambda model: (model.anchors, model.input_size),
@@ -39,27 +43,55 @@ def with_stored_settings(cfg: Config, stored: ModelFile, except_keys: Collection
     return cfg.suggest({key: value for key, value in values.items() if key not in except_keys})
 
 
+def coco_model(architecture: Architecture) -> ModelFile | None:
+    """The shipped model, if `architecture` asks to start from it and has its backbone."""
+    if not (architecture.coco_weights and architecture.backbone.pretrained):
+        return None
+    coco = read_model_file(COCO_MODEL)
+    ours, theirs = architecture.backbone, coco.architecture.backbone
+    return coco if (ours.builder, ours.name, ours.strides) == (theirs.builder, theirs.name, theirs.strides) else None
+
+
+def pretrained_backbone(architecture: Architecture) -> nn.Module:
+    """With the shipped model's weights, or else with ImageNet's."""
+    coco = coco_model(architecture)
+    backbone = build_backbone(architecture, pretrained=coco is None)
+    if coco is not None:
+        own = {
+            name.removeprefix(_BACKBONE): tensor for name, tensor in coco.weights.items() if name.startswith(_BACKBONE)
+        }
+        backbone.load_state_dict(own)
+    return backbone
+
+
 def adapted_weights(stored: ModelFile, network: Network) -> dict[str, Tensor]:
     """Those tensors for `network` that cannot be the stored ones. Classes that both know keep what they learnt."""
     own, old, new = network.state_dict(), stored.architecture, network.architecture
     adapted = {name: own[name] for name, settings in _DERIVED.items() if settings(old) != settings(new)}
     if new.names == old.names:
         return adapted
-    shared = [name for name in new.names if name in old.names]
     # Row 0 is background.
-    new_rows, old_rows = ([0, *(1 + names.index(name) for name in shared)] for names in (new.names, old.names))
+    shared = {0: 0} | {row: 1 + old.names.index(name) for row, name in enumerate(new.names, 1) if name in old.names}
     last_stage = f"head.stages.{new.head.num_stages - 1}."
     for name, theirs in stored.weights.items():
         if name.startswith(last_stage) and ".classify." in name and name in own:
             by_class = own[name].clone().unflatten(0, (-1, new.num_classes + 1))
             if theirs.shape == (len(by_class) * (old.num_classes + 1), *by_class.shape[2:]):
-                by_class[:, new_rows] = theirs.unflatten(0, (len(by_class), -1))[:, old_rows]
+                known = theirs.unflatten(0, (len(by_class), -1)).to(by_class)
+                # What the known classes have in common is what makes an object. The new ones share its probability.
+                share = math.log(old.num_classes / new.num_classes) if name.endswith("bias") else 0
+                by_class[:, 1:] = known[:, 1:].mean(dim=1, keepdim=True) + share
+                by_class[:, list(shared)] = known[:, list(shared.values())]
                 adapted[name] = by_class.flatten(0, 1)
     return adapted
 
 
-def misfit(source: Path | str, missing: list[str], unknown: list[str]) -> UserError:
-    return UserError(
+class MisfitError(UserError):
+    """Weights of another architecture."""
+
+
+def misfit(source: Path | str, missing: list[str], unknown: list[str]) -> MisfitError:
+    return MisfitError(
         f"{source} does not fit this config: {len(missing)} tensors are missing or have another shape, and "
         f"{len(unknown)} are unknown, such as {(missing + unknown)[0]}. The architecture differs: use the config.yaml "
         "that was saved beside the weights."

@@ -177,6 +177,11 @@ class Architecture:
         False,
         "choose the input size, anchors, augmentation and the backbone's rate from the data",
     )
+    coco_weights: bool = setting(
+        "MODEL.HSD.COCO_WEIGHTS",
+        False,
+        "with HSD-N's backbone, start from the shipped model in place of ImageNet's weights",
+    )
     num_classes: int = setting("MODEL.HSD.NUM_CLASSES", 80, "training sets it from the data", at_least(1), fitted=True)
     class_names: list[str] = setting("MODEL.HSD.CLASS_NAMES", [], "training sets them from the data", fitted=True)
     input_size: list[int] = setting(

@@ -20,7 +20,7 @@ from ..config.files import flatten
 from ..datasets import class_settings, folder_names, read_training_data
 from .geometry import choose_anchors, choose_detection_limit, choose_input_size
 from .pictures import choose_for_pictures
-from .schedule import choose_batch, choose_length, choose_rate, choose_seed, choose_workers
+from .schedule import choose_batch, choose_length, choose_rate, choose_rate_factors, choose_seed, choose_workers
 from .start import compare_data, for_fine_tuning, for_resuming, in_detectron2s_terms, report_classes, split_of
 
 __all__ = ["Plan", "plan_training"]
@@ -34,6 +34,7 @@ RULES: list[Callable[[Config, Dataset], dict[str, Any]]] = [
     choose_workers,
     choose_batch,
     choose_rate,
+    choose_rate_factors,
     choose_length,
     choose_seed,
     choose_for_pictures,

@@ -15,10 +15,11 @@ from ...data.augmentation.orientation import orientation
 from ...data.augmentation.samples import TrainingSamples
 from ...errors import UserError
 from ...modeling import Architecture
-from ...modeling.backbones import build_backbone, pixel_statistics
+from ...modeling.backbones import pixel_statistics
 from ...modeling.backbones.familiarity import familiarity
 from ..config import Config, read_architecture
 from ..training.loader import build_augmentation
+from ..weights import coco_model, pretrained_backbone
 
 logger = logging.getLogger(__name__)
 
@@ -38,15 +39,18 @@ def choose_for_pictures(cfg: Config, dataset: Dataset) -> dict[str, Any]:
         return {"SOLVER.BACKBONE_LR_FACTOR": 1.0} | _for_one_set_up(cfg, samples)
 
     # The main process decides, since rounding may differ between machines.
-    measured = comm.all_gather(_familiarity(read_architecture(cfg), samples, bool(cfg.MODEL.WEIGHTS)))[0]
+    architecture = read_architecture(cfg)
+    measured = comm.all_gather(_familiarity(architecture, samples, bool(cfg.MODEL.WEIGHTS)))[0]
     is_familiar = measured > FAMILIAR_ABOVE
-    choices: dict[str, Any] = {"SOLVER.FREEZE_BACKBONE_NORM": True} if is_familiar else {}
+    # An untrained head's gradients would spoil a backbone that knows such photos. The shipped model's head is trained.
+    is_preserved = is_familiar and coco_model(architecture) is None
+    choices: dict[str, Any] = {"SOLVER.FREEZE_BACKBONE_NORM": True} if is_preserved else {}
     if cfg.suggest(choices).SOLVER.FREEZE_BACKBONE_NORM:
         # With fixed statistics, nothing steadies the backbone at the full rate.
         choices["SOLVER.BACKBONE_LR_FACTOR"] = FAMILIAR_LR_FACTOR
     solver = cfg.suggest(choices).SOLVER
     logger.info(
-        "The pictures are %s ImageNet's photos (%.1f). The backbone %s its statistics, and learns at %g of the rate.",
+        "The pictures are %s everyday photos (%.1f). The backbone %s its statistics, and learns at %g of the rate.",
         "like" if is_familiar else "unlike",
         measured,
         "keeps" if solver.FREEZE_BACKBONE_NORM or solver.FREEZE_NORM else "updates",
@@ -57,11 +61,11 @@ def choose_for_pictures(cfg: Config, dataset: Dataset) -> dict[str, Any]:
 
 
 def _familiarity(architecture: Architecture, samples: TrainingSamples, is_fine_tuning: bool) -> float:
-    """To the ImageNet backbone, in fine-tuning too: a trained one finds its own pictures familiar, however odd."""
+    """To the pre-trained backbone, in fine-tuning too: a tuned one finds its own pictures familiar, however odd."""
     if not architecture.backbone.pretrained:
         return 0.0
     try:
-        backbone = build_backbone(architecture, pretrained=True)
+        backbone = pretrained_backbone(architecture)
     except UserError:
         if not is_fine_tuning:
             raise

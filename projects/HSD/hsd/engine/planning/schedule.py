@@ -13,8 +13,9 @@ from detectron2.utils import comm
 from ...cores import usable_cores
 from ...data import Dataset
 from ...errors import UserError
-from ..config import Config
+from ..config import Config, read_architecture
 from ..training.solver import MAX_WARMUP_SHARE
+from ..weights import coco_model
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +60,13 @@ def choose_rate(cfg: Config, _: Dataset) -> dict[str, Any]:
             rate,
         )
     return {"SOLVER.BASE_LR": rate, "SOLVER.BASE_LR_BATCH": solver.IMS_PER_BATCH}
+
+
+def choose_rate_factors(cfg: Config, _: Dataset) -> dict[str, Any]:
+    """A network that can already find objects has most to learn in its classifiers."""
+    if coco_model(read_architecture(cfg)) is None:
+        return {}
+    return {"SOLVER.BACKBONE_LR_FACTOR": 0.25, "SOLVER.CLASSIFIER_LR_FACTOR": 5.0}
 
 
 def choose_length(cfg: Config, dataset: Dataset) -> dict[str, Any]:

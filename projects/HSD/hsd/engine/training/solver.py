@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import cast
 
 import torch
 from detectron2.config import CfgNode
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR
 
 from ...errors import UserError
+from ...modeling import Network
 from .clock import Clock
 
 # However short a run is, no more of it than this goes to warming up.
@@ -22,6 +24,7 @@ SCHEDULERS = ["WarmupMultiStepLR", "WarmupCosineLR", "WarmupLinearLR"]
 def build_optimizer(solver: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     if solver.OPTIMIZER not in OPTIMIZERS:
         raise UserError(f"SOLVER.OPTIMIZER is {solver.OPTIMIZER!r}. Choose from {OPTIMIZERS}.")
+    network = cast(Network, model.network)
     merged: dict[tuple[float, float], list[Tensor]] = {}
     for group in get_default_optimizer_params(
         model,
@@ -33,13 +36,16 @@ def build_optimizer(solver: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     ):
         # One group a setting, not one a tensor, so that the fused update has something to fuse.
         merged.setdefault((group["lr"], group["weight_decay"]), []).extend(group["params"])
-    # The backbone's parameters come first anyway, so splitting keeps the order by which checkpoints number them.
-    backbone = set(model.get_submodule("network.body.backbone").parameters())
+    # Checkpoints number the parameters in the groups' order, so the classifiers get their own only if they need one.
+    factors = solver.BACKBONE_LR_FACTOR, 1, solver.CLASSIFIER_LR_FACTOR
+    part_of: dict[Tensor, int] = dict.fromkeys(network.body.backbone.parameters(), 0)
+    if solver.CLASSIFIER_LR_FACTOR != 1:
+        part_of |= {tensor: 2 for name, tensor in network.head.stages[-1].named_parameters() if ".classify." in name}
     groups = [
-        {"params": part, "lr": solver.BASE_LR * lr * factor, "weight_decay": decay}
+        {"params": own, "lr": solver.BASE_LR * lr * factor, "weight_decay": decay}
         for (lr, decay), parameters in merged.items()
-        for in_backbone, factor in ((True, solver.BACKBONE_LR_FACTOR), (False, 1))
-        if (part := [parameter for parameter in parameters if (parameter in backbone) == in_backbone])
+        for part, factor in enumerate(factors)
+        if (own := [parameter for parameter in parameters if part_of.get(parameter, 1) == part])
     ]
     if solver.OPTIMIZER == "AdamW":
         return torch.optim.AdamW(groups, betas=(solver.MOMENTUM, 0.99), fused=True)

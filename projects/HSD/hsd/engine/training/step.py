@@ -72,7 +72,8 @@ class Stepper:
         storage = get_event_storage()
         storage.put_scalars(**dict(zip(losses, means, strict=True)), total_loss=sum(means))
         storage.put_scalars(data_time=data_time, time=duration)
-        rate = max(group["lr"] for group in self.optimizer.param_groups)
+        # Of the group with the most tensors, as Detectron2 has it.
+        rate = max(self.optimizer.param_groups, key=lambda group: len(group["params"]))["lr"]
         storage.put_scalars(lr=rate, seconds=clock.seconds, smoothing_hint=False)
 
     def _update_weights(self) -> None:

@@ -1,0 +1,81 @@
+"""The shipped weights, and how a stored model is fitted to other classes."""
+
+import pytest
+import timm
+import torch
+from detectron2.modeling import build_model
+
+import hsd
+from hsd.data import load_split
+from hsd.engine.config import load_config
+from hsd.engine.weights import COCO_MODEL
+from hsd.evaluation import evaluate
+from hsd.inference.model_file import read_model_file
+from tiny import options, train, weights
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    create = timm.create_model
+
+    def refusing(name, pretrained=False, **keywords):
+        assert not pretrained, "a download"
+        return create(name, **keywords)
+
+    monkeypatch.setattr(timm, "create_model", refusing)
+
+
+def started(*words):
+    model = build_model(load_config("HSD-N", ["MODEL.DEVICE", "cpu", *words]))
+    model.ensure_weights()
+    return model.network.eval()
+
+
+def test_the_shipped_model_is_small_and_finds_objects_in_photos_that_it_has_not_seen(shared):
+    assert COCO_MODEL.stat().st_size < 8e6
+    names = load_split(shared / "data/coco100").class_names
+    dataset = load_split(shared / "data/coco100", classes=dict.fromkeys(names, "object"))
+    detections = hsd.load(COCO_MODEL).detect_records(dataset.splits["val"])
+    assert evaluate(dataset, "val", detections).metrics["AP50"] > 15
+
+
+@torch.no_grad()
+def test_new_classes_share_the_probability_of_an_object(offline):
+    coco, image = read_model_file(COCO_MODEL).build_network(), 255 * torch.rand(1, 3, 320, 320)
+    network = started("MODEL.HSD.NUM_CLASSES", 4)
+    theirs, ours = (own(image)[-1].logits.softmax(dim=-1) for own in (coco, network))
+    torch.testing.assert_close(ours[..., 1:], theirs[..., 1:].expand(-1, -1, 4) / 4)
+
+
+def test_another_head_gets_the_backbone_alone(offline):
+    coco, own = read_model_file(COCO_MODEL).weights, started("MODEL.HSD.LATERAL", "1x1 32").state_dict()
+    is_same = {name for name in own if own[name].ndim == 4 and own[name].equal(coco[name].float())}
+    assert is_same == {name for name in own if own[name].ndim == 4 and name.startswith("body.backbone.")}
+
+
+@pytest.mark.parametrize("words", [["MODEL.HSD.COCO_WEIGHTS", False], ["MODEL.HSD.TRUNK.NAME", "resnet18"]])
+def test_otherwise_imagenets_weights_are_fetched(words, offline):
+    with pytest.raises(hsd.UserError, match="a download"):
+        started(*words)
+
+
+def test_a_default_run_downloads_nothing_and_its_classifiers_learn_faster(offline, scenes, tmp_path):
+    default = dict.fromkeys(["MODEL.HSD.TRUNK.NAME", "MODEL.HSD.TRUNK.PRETRAINED"])
+    assert (
+        train(scenes, tmp_path, default | {"SOLVER.MAX_ITER": 1, "SOLVER.WARMUP_ITERS": 0, "SOLVER.WEIGHT_DECAY": 0})
+        == 0
+    )
+    old, new = weights(COCO_MODEL), weights(tmp_path / "model_final.pth")
+    # Adam's first step moves a weight by its learning rate. The first row is background's, before and after.
+    classifier, regressor = (
+        (new[name][0] - old[name][0]).abs().max().item()
+        for name in (f"network.head.stages.1.0.{part}.weight" for part in ("classify", "regress"))
+    )
+    assert classifier / regressor == pytest.approx(5, rel=0.01)
+
+
+def test_a_checkpoint_that_differs_only_in_its_classifiers_is_loaded(model):
+    cfg = load_config("HSD-N", options({"MODEL.WEIGHTS": model, "MODEL.HSD.CLASS_NAMES": ["star", "ring"]}))
+    detector, name = build_model(cfg), "network.head.stages.1.0.classify.bias"
+    detector.load_state_dict(detector.state_dict() | {name: torch.ones(3)})
+    assert detector.state_dict()[name].tolist() == [1, 1, 1]
