@@ -41,8 +41,8 @@ def test_the_shipped_model_is_small_and_finds_objects_in_photos_that_it_has_not_
 
 @torch.no_grad()
 def test_new_classes_share_the_probability_of_an_object(offline):
-    coco, image = read_model_file(COCO_MODEL).build_network(), 255 * torch.rand(1, 3, 320, 320)
-    network = started("MODEL.HSD.NUM_CLASSES", 4)
+    coco, image = read_model_file(COCO_MODEL).build_network(), 255 * torch.rand(1, 3, 256, 256)
+    network = started("MODEL.HSD.NUM_CLASSES", 4, "INPUT.SIZE", [256, 256])
     theirs, ours = (own(image)[-1].logits.softmax(dim=-1) for own in (coco, network))
     torch.testing.assert_close(ours[..., 1:], theirs[..., 1:].expand(-1, -1, 4) / 4)
 
