@@ -74,6 +74,15 @@ def test_a_default_run_downloads_nothing_and_its_classifiers_learn_faster(offlin
     assert classifier / regressor == pytest.approx(5, rel=0.01)
 
 
+def test_beside_several_known_classes_a_new_one_starts_afresh(model):
+    def new_row(start):
+        torch.manual_seed(0)
+        cfg = load_config("HSD-N", options({"MODEL.WEIGHTS": start, "MODEL.HSD.CLASS_NAMES": ["star", "ring"]}))
+        return build_model(cfg).state_dict()["network.head.stages.1.0.classify.weight"][2]
+
+    assert new_row(model).equal(new_row(None))
+
+
 def test_a_checkpoint_that_differs_only_in_its_classifiers_is_loaded(model):
     cfg = load_config("HSD-N", options({"MODEL.WEIGHTS": model, "MODEL.HSD.CLASS_NAMES": ["star", "ring"]}))
     detector, name = build_model(cfg), "network.head.stages.1.0.classify.bias"

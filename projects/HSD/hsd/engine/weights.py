@@ -78,9 +78,9 @@ def adapted_weights(stored: ModelFile, network: Network) -> dict[str, Tensor]:
             by_class = own[name].clone().unflatten(0, (-1, new.num_classes + 1))
             if theirs.shape == (len(by_class) * (old.num_classes + 1), *by_class.shape[2:]):
                 known = theirs.unflatten(0, (len(by_class), -1)).to(by_class)
-                # What the known classes have in common is what makes an object. The new ones share its probability.
-                share = math.log(old.num_classes / new.num_classes) if name.endswith("bias") else 0
-                by_class[:, 1:] = known[:, 1:].mean(dim=1, keepdim=True) + share
+                # A lone class stands for any object, so the new ones share its probability. A mean of several does not.
+                if old.num_classes == 1:
+                    by_class[:, 1:] = known[:, 1:] - (math.log(new.num_classes) if name.endswith("bias") else 0)
                 by_class[:, list(shared)] = known[:, list(shared.values())]
                 adapted[name] = by_class.flatten(0, 1)
     return adapted

@@ -90,8 +90,9 @@ def split_of(checkpoint: ModelFile) -> SplitRule:
 def report_classes(dataset: Dataset, stored: ModelFile) -> None:
     if new := [name for name in dataset.class_names if name not in stored.class_names]:
         logger.info(
-            "%s knows other classes: the last classifiers start afresh for %d of %d classes.",
+            "%s knows other classes: the last classifiers start %s for %d of %d classes.",
             stored.path,
+            "from its one class" if len(stored.class_names) == 1 else "afresh",
             len(new),
             len(dataset.class_names),
         )
