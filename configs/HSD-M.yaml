@@ -1,5 +1,5 @@
-# The default on a GPU: HSD-N's recipe on ResNet-50, with a head twice as wide.
-_BASE_: HSD-N.yaml
+# The default on a GPU: HSD-S on ResNet-50, with a wider head.
+_BASE_: HSD-S.yaml
 MODEL:
   HSD:
     TRUNK:

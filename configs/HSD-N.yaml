@@ -13,11 +13,14 @@ MODEL:
       NAME: mobilenetv4_conv_small.e2400_r224_in1k
       STRIDES: [8, 16, 32]
       EXTRA_BLOCKS: []
-    LATERAL: 1x1 64
+    LATERAL: 1x1 64 | 1x1 128 | 1x1 256  # width is cheap where there are few cells
     PYRAMID: True
+    PYRAMID_BLOCK: separable
     FE:
-      BRANCHES: [3x3 64]
+      BRANCHES: []
+      BLOCK: 3x3 | separable, 1x1 | separable
       ON_TOP_LEVEL: False
+    CLASS_EMBEDDING: 128
     OFFSET_SPAN: 0.9
     BOX_NOISE: 0.1
     BACKBONE_DROPOUT: 0.2

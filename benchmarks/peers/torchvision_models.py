@@ -20,7 +20,7 @@ from torchvision.models.detection.transform import GeneralizedRCNNTransform
 from hsd.data import read_image
 from hsd.detections import Detections
 from hsd.engine.config import read_architecture
-from hsd.modeling.backbones.depthwise import speed_up_depthwise
+from hsd.ops.depthwise import speed_up_depthwise
 
 from .training import as_rgb, fit, in_16_bits, keep_statistics, start_run
 

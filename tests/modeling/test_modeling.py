@@ -12,10 +12,10 @@ from hsd.engine.meta_arch import HSDDetector, build_network
 from hsd.errors import UserError
 from hsd.inference.runtimes.pytorch import TorchRunner
 from hsd.modeling.architecture import TopDownSettings
-from hsd.modeling.backbones.depthwise import DepthwiseConv, speed_up_depthwise
 from hsd.modeling.backbones.familiarity import familiarity
 from hsd.modeling.layers import MapShape, NonLocal
 from hsd.modeling.top_down import LocalTopDown
+from hsd.ops.depthwise import DepthwiseConv, speed_up_depthwise
 from tiny import options
 
 SSD300_SIDES = [38, 19, 10, 5, 3, 1]

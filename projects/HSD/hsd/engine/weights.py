@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -68,22 +69,41 @@ def adapted_weights(stored: ModelFile, network: Network) -> dict[str, Tensor]:
     """Those tensors for `network` that cannot be the stored ones. Classes that both know keep what they learnt."""
     own, old, new = network.state_dict(), stored.architecture, network.architecture
     adapted = {name: own[name] for name, settings in _DERIVED.items() if settings(old) != settings(new)}
-    if new.names == old.names:
+    if new.names == old.names or new.head.class_embedding != old.head.class_embedding:
         return adapted
-    # Row 0 is background.
-    shared = {0: 0} | {row: 1 + old.names.index(name) for row, name in enumerate(new.names, 1) if name in old.names}
-    last_stage = f"head.stages.{new.head.num_stages - 1}."
-    for name, theirs in stored.weights.items():
-        if name.startswith(last_stage) and ".classify." in name and name in own:
-            by_class = own[name].clone().unflatten(0, (-1, new.num_classes + 1))
-            if theirs.shape == (len(by_class) * (old.num_classes + 1), *by_class.shape[2:]):
-                known = theirs.unflatten(0, (len(by_class), -1)).to(by_class)
-                # A lone class stands for any object, so the new ones share its probability. A mean of several does not.
-                if old.num_classes == 1:
-                    by_class[:, 1:] = known[:, 1:] - (math.log(new.num_classes) if name.endswith("bias") else 0)
-                by_class[:, list(shared)] = known[:, list(shared.values())]
-                adapted[name] = by_class.flatten(0, 1)
+    known = known_classes(new.names, old.names)
+    if new.head.class_embedding:
+        names, background = ["head.classes.weight", "head.classes.bias"], 0
+    else:
+        last_stage = f"head.stages.{new.head.num_stages - 1}."
+        names, background = [name for name in own if name.startswith(last_stage) and ".classify." in name], 1
+    rows = {0: 0} if background else {}
+    rows |= {ours + background: theirs + background for ours, theirs in known.items()}
+    for name in names:
+        by_class, theirs = own[name].clone().unflatten(0, (-1, new.num_classes + background)), stored.weights.get(name)
+        if theirs is not None and theirs.shape == (
+            len(by_class) * (old.num_classes + background),
+            *own[name].shape[1:],
+        ):
+            theirs = theirs.unflatten(0, (len(by_class), -1)).to(by_class)
+            # A lone class stands for any object, so the new ones share its probability. A mean of several does not.
+            if background and old.num_classes == 1:
+                by_class[:, 1:] = theirs[:, 1:] - (math.log(new.num_classes) if name.endswith("bias") else 0)
+            by_class[:, list(rows)] = theirs[:, list(rows.values())]
+            adapted[name] = by_class.flatten(0, 1)
     return adapted
+
+
+def known_classes(names: Sequence[str], stored_names: Sequence[str]) -> dict[int, int]:
+    """For each of `names` that a stored model has too, its index there. "Traffic_light" is "traffic light"."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\s_-]+", " ", name.casefold())
+
+    stored = {spelling(name): index for spelling in (plain, str) for index, name in enumerate(stored_names)}
+    return {
+        index: stored.get(name, stored.get(plain(name), 0)) for index, name in enumerate(names) if plain(name) in stored
+    }
 
 
 class MisfitError(UserError):

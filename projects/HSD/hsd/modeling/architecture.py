@@ -74,6 +74,7 @@ class EnhanceSettings:
         ["1x1 128, attention", "3x3 128", "1x1 128, 3x3 128 dilation=3"],
         "blocks that run side by side, and are then fused by a 3x3 convolution",
     )
+    block: str = setting("MODEL.HSD.FE.BLOCK", "", "with no branches, this block is all of FE, on every level")
     join_next_level: bool = setting("MODEL.HSD.FE.JOIN_NEXT_LEVEL", False, "FE also reads the next level, upsampled")
     on_top_level: bool = setting("MODEL.HSD.FE.ON_TOP_LEVEL", True, "otherwise the top level gets one 3x3 convolution")
     dropout: float = setting("MODEL.HSD.FE.DROPOUT", 0.0, "of channels, before fusing", SHARE)
@@ -126,6 +127,13 @@ class HeadSettings:
         "MODEL.HSD.BOX_NOISE",
         0.0,
         "in training, boxes between stages get errors with a standard deviation of up to this share of their size",
+        at_least(0),
+    )
+    class_embedding: int = setting(
+        "MODEL.HSD.CLASS_EMBEDDING",
+        0,
+        "a score is an objectness times a class's share, and a class is one vector of this length for all levels; "
+        "0 for the papers' classifiers",
         at_least(0),
     )
     reject_threshold: float = setting(
@@ -198,6 +206,7 @@ class Architecture:
     top_down: TopDownSettings = group(TopDownSettings)
     lateral: str = setting("MODEL.HSD.LATERAL", "3x3 256", "the block that makes F1 from each level; empty for none")
     pyramid: bool = setting("MODEL.HSD.PYRAMID", False, "add to each level of F1 the one above it, as FPN does")
+    pyramid_block: str = setting("MODEL.HSD.PYRAMID_BLOCK", "", "the block that follows each of those sums")
     enhance: EnhanceSettings = group(EnhanceSettings)
     anchors: AnchorSettings = group(AnchorSettings)
     head: HeadSettings = group(HeadSettings)
@@ -211,7 +220,9 @@ class Architecture:
             raise UserError(
                 f"MODEL.HSD.BOX_WEIGHTS, BOX_IOU and CLASS_IOU need an entry for each of the {stages} stages."
             )
-        if not 0 <= enhance.before_stage <= stages or (enhance.before_stage and not enhance.branches):
+        if not 0 <= enhance.before_stage <= stages or (
+            enhance.before_stage and not (enhance.branches or enhance.block)
+        ):
             raise UserError(
                 f"MODEL.HSD.FE.BEFORE_STAGE is {enhance.before_stage}, with MODEL.HSD.NUM_STAGES {stages} and "
                 f"{len(enhance.branches)} branches. Name a stage that exists and at least one branch, or set it to 0."

@@ -9,8 +9,8 @@ from ..errors import UserError
 from .architecture import Architecture
 from .backbones import build_backbone
 from .enhance import FeatureEnhance
-from .layers import Block, MapShape
-from .top_down import LocalTopDown, sum_top_down
+from .layers import Block, MapShape, for_level
+from .top_down import LocalTopDown, Pyramid
 
 
 class Body(nn.Module):
@@ -40,13 +40,11 @@ class Body(nn.Module):
         shapes = [MapShape(*level.shape[1:]) for level in levels]
 
         self.top_down = LocalTopDown(shapes, architecture.top_down)
-        laterals = [Block(architecture.lateral, channels) for channels in self.top_down.out_channels]
+        laterals = [Block(for_level(architecture.lateral, n), own) for n, own in enumerate(self.top_down.out_channels)]
         self.laterals = nn.ModuleList(laterals)
         channels = [lateral.out_channels for lateral in laterals]
         self.shapes = [shape._replace(channels=count) for shape, count in zip(shapes, channels, strict=True)]
-        self.pyramid = architecture.pyramid
-        if self.pyramid and len(set(channels)) > 1:
-            raise UserError(f"MODEL.HSD.PYRAMID needs levels of one width, not {channels}. Set MODEL.HSD.LATERAL.")
+        self.pyramid = Pyramid(channels, architecture.pyramid_block) if architecture.pyramid else nn.Identity()
 
         self.num_stages = architecture.head.num_stages
         self.enhanced_stage = architecture.enhance.before_stage
@@ -59,6 +57,5 @@ class Body(nn.Module):
         for extra in self.extras:
             levels.append(extra(levels[-1]))
         levels = [lateral(level) for lateral, level in zip(self.laterals, self.top_down(levels), strict=True)]
-        if self.pyramid:
-            levels = sum_top_down(levels)
+        levels = self.pyramid(levels)
         return [self.enhance(levels) if n == self.enhanced_stage else levels for n in range(1, self.num_stages + 1)]

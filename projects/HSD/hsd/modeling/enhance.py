@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .architecture import EnhanceSettings
-from .layers import Block, ConvUnit
+from .layers import Block, ConvUnit, block_of_width, for_level
 
 
 class Branches(nn.Module):
@@ -32,7 +32,13 @@ class FeatureEnhance(nn.Module):
 
     def __init__(self, channels: Sequence[int], settings: EnhanceSettings) -> None:
         super().__init__()
-        self.join_next_level = settings.join_next_level
+        self.join_next_level = settings.join_next_level and bool(settings.branches)
+        if not settings.branches:
+            self.levels = nn.ModuleList(
+                block_of_width(for_level(settings.block, n), own, "MODEL.HSD.FE.BLOCK")
+                for n, own in enumerate(channels)
+            )
+            return
         self.levels = nn.ModuleList(
             Branches(own + above * settings.join_next_level, own, settings) for own, above in pairwise(channels)
         )

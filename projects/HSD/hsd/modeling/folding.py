@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
-from .backbones.depthwise import DepthwiseConv
+from ..ops.depthwise import DepthwiseConv
 from .backbones.freezing import count_uses
 from .network import Network
 
@@ -22,6 +22,7 @@ def folded_copy(network: Network) -> Network:
     with torch.inference_mode(False):
         network = copy.deepcopy(network).eval()
         fold_batch_norm(network)
+        network.head.fold_classes()
     return network
 
 

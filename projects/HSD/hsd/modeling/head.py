@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from ..ops.boxes import decode_boxes
 from .architecture import Architecture
+from .classes import ClassVectors
 from .layers import MapShape
-from .stage import ROC
+from .stage import ROC, Predictor
 
 # A box's size takes the errors of two edges, and its centre only their mean.
 NOISE_BY_DELTA = (1.0, 1.0, 1.5, 1.5)
@@ -56,12 +57,15 @@ class Head(nn.Module):
         box_weights = torch.tensor(settings.box_weights[: settings.num_stages], dtype=torch.float32)
         self.register_buffer("box_weights", box_weights)
         self.register_buffer("noise_by_delta", torch.tensor(NOISE_BY_DELTA), persistent=False)
+        length = settings.class_embedding
+        self.classes = ClassVectors(architecture.num_classes, length) if length else None
+        self._needs_readout = bool(length)
         self.stages = nn.ModuleList(
             nn.ModuleList(
                 ROC(shape.channels, per_cell, scores, settings, index == 0, backend)
                 for shape, (_, _, per_cell) in zip(shapes, self.level_shapes, strict=True)
             )
-            for index, scores in enumerate([2] * (settings.num_stages - 1) + [architecture.num_classes + 1])
+            for index, scores in enumerate([2] * (settings.num_stages - 1) + [1 + (length or architecture.num_classes)])
         )
         if architecture.loss.name == "aligned":
             self._expect_objects(ALIGNED_OBJECT_PRIOR)
@@ -72,10 +76,12 @@ class Head(nn.Module):
     def _expect_objects(self, probability: float) -> None:
         """Make every classifier give objects this probability, so that background does not swamp a run."""
         for stage in range(len(self.stages)):
+            is_objectness = self.classes is not None and stage == len(self.stages) - 1
             for roc, (_, _, anchors) in zip(self._rocs(stage), self.level_shapes, strict=True):
                 if roc.classify.bias is not None:
                     by_anchor = roc.classify.bias.view(anchors, -1)
-                    by_anchor[:, 0] = math.log((by_anchor.shape[1] - 1) * (1 - probability) / probability)
+                    rivals = 1 if is_objectness else by_anchor.shape[1] - 1
+                    by_anchor[:, 0] = math.log(rivals * (1 - probability) / probability)
 
     def _start_on_boxes(self, anchors: Sequence[Tensor], input_size: Sequence[int], span: float) -> None:
         """Sample a grid over `span` of each box."""
@@ -102,13 +108,15 @@ class Head(nn.Module):
                 background, foreground = outputs[-1].logits.detach().unbind(-1)
                 kept = kept & (torch.sigmoid(foreground - background) > self.reject_threshold)
             wanted = self._cells_with(kept) if skip_rejected and outputs else [None] * len(levels)
-            rocs = self._rocs(index)
+            rocs, classes = self._rocs(index), self.classes if index == len(self.stages) - 1 else None
+            readout = classes.readout() if classes is not None and self._needs_readout else None
             per_level = [
-                roc(level.float(), level_offsets, cells)
+                roc(level.float(), level_offsets, cells, readout)
                 for roc, level, level_offsets, cells in zip(rocs, levels, offsets, wanted, strict=True)
             ]
             level_deltas, moved, level_logits = map(list, zip(*per_level, strict=True))
             deltas, logits = self._by_anchor(level_deltas), self._by_anchor(level_logits)
+            logits = logits if classes is None else classes(logits)
             boxes = decode_boxes(deltas.detach(), references, box_weights)
             outputs.append(StageOutput(references, deltas, box_weights, boxes, logits, kept, moved))
             if self.training and self.box_noise and len(outputs) < len(self.stages):
@@ -117,6 +125,18 @@ class Head(nn.Module):
                 moved = [roc.follow(own, before) for roc, own, before in zip(rocs, disturbed, offsets, strict=True)]
             references, offsets = boxes, moved
         return outputs
+
+    @torch.no_grad()
+    def fold_classes(self) -> None:
+        """Multiply the class vectors into the classifiers once, for prediction only."""
+        if self.classes is not None and self._needs_readout:
+            for classify in self.last_classifiers():
+                weight, bias = classify.followed_by(self.classes.readout())
+                classify.weight, classify.bias = nn.Parameter(weight), None if bias is None else nn.Parameter(bias)
+            self._needs_readout = False
+
+    def last_classifiers(self) -> list[Predictor]:
+        return [roc.classify for roc in self._rocs(-1)]
 
     def _rocs(self, stage: int) -> Sequence[ROC]:
         return cast(Sequence[ROC], self.stages[stage])

@@ -2,9 +2,13 @@
 
 A block is a list of layers with commas between them, such as "1x1 256, 3x3 512 stride=2". The layers are:
 
-    KxK CHANNELS [stride=S] [dilation=D] [padding=P]    convolution, batch norm, ReLU
-    bottleneck CHANNELS [stride=S]                      ResNet's residual block
+    KxK [CHANNELS] [stride=S] [dilation=D] [padding=P]  convolution, batch norm, ReLU
+    bottleneck [CHANNELS] [stride=S]                    ResNet's residual block
+    separable                                           a 5x5 depthwise and a 1x1 convolution, with a shortcut
     attention                                           a non-local block
+
+Without CHANNELS, a layer keeps the width. Where a setting gives a block to every level, bars may part one for each,
+from the finest on, as in "1x1 64 | 1x1 128". The last also serves any further levels.
 """
 
 from __future__ import annotations
@@ -17,6 +21,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..errors import UserError
+from ..ops.depthwise import DepthwiseConv
 
 
 class MapShape(NamedTuple):
@@ -77,6 +82,18 @@ class Bottleneck(nn.Module):
         return F.relu(self.residual(x) + self.shortcut(x))
 
 
+class Separable(nn.Module):
+    """Sees further than a 3x3 convolution, at a sixth of its arithmetic or less."""
+
+    def __init__(self, channels: int, norm: bool = True) -> None:
+        super().__init__()
+        self.depthwise = DepthwiseConv(channels, channels, 5, padding=2, groups=channels, bias=False)
+        self.pointwise = ConvUnit(channels, channels, 1, norm=norm, relu=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(self.pointwise(self.depthwise(x)) + x, inplace=True)
+
+
 class NonLocal(nn.Module):
     """Self-attention over a whole map, added to it with a weight that starts at zero. The softmax is not scaled."""
 
@@ -121,16 +138,30 @@ class Block(nn.Sequential):
         in_channels = self.out_channels
         if layer == "attention":
             return NonLocal(in_channels)
-        convolution = re.fullmatch(r"([1-9])x\1 +([1-9]\d*)(?: +(?:(?:stride|dilation)=[1-9]|padding=\d))*", layer)
-        bottleneck = re.fullmatch(r"bottleneck +([1-9]\d*)(?: +stride=[1-9])?", layer)
+        if layer == "separable":
+            return Separable(in_channels, norm)
+        convolution = re.fullmatch(r"([1-9])x\1( +[1-9]\d*)?(?: +(?:(?:stride|dilation)=[1-9]|padding=\d))*", layer)
+        bottleneck = re.fullmatch(r"bottleneck( +[1-9]\d*)?(?: +stride=[1-9])?", layer)
         options: dict[str, Any] = {name: int(value) for name, value in re.findall(r"(\w+)=(\d)", layer)}
         if convolution:
-            self.out_channels = int(convolution[2])
+            self.out_channels = int(convolution[2] or in_channels)
             return ConvUnit(in_channels, self.out_channels, int(convolution[1]), norm=norm, **options)
         if bottleneck:
-            self.out_channels = int(bottleneck[1])
+            self.out_channels = int(bottleneck[1] or in_channels)
             return Bottleneck(in_channels, self.out_channels, norm=norm, **options)
         raise UserError(
             f'The config has a layer "{layer}" that cannot be built. Layers look like "3x3 256 stride=2 dilation=1 '
-            'padding=1", "bottleneck 2048 stride=2" or "attention".'
+            'padding=1", "bottleneck 2048 stride=2", "separable" or "attention".'
         )
+
+
+def for_level(notation: str, level: int) -> str:
+    return notation.split("|")[: level + 1][-1]
+
+
+def block_of_width(notation: str, channels: int, key: str) -> Block:
+    """A block from the setting `key`, in a place where the width must stay."""
+    block = Block(notation, channels)
+    if block.out_channels != channels:
+        raise UserError(f'{key} must keep the {channels} channels of its level, and "{notation.strip()}" does not.')
+    return block

@@ -23,14 +23,24 @@ class Predictor(nn.Module):
         self.weight = nn.Parameter(torch.randn(anchors * outputs, in_channels, 3, 3) * 0.01)
         self.bias = None if release_sampling else nn.Parameter(torch.zeros(anchors * outputs))
 
-    def forward(self, features: Tensor, offsets: Tensor | None, wanted: Tensor | None) -> Tensor:
-        """(B, C, H, W) to (B, N * O, H, W); see `deform_conv` for the rest."""
+    def forward(
+        self, features: Tensor, offsets: Tensor | None, wanted: Tensor | None, readout: Tensor | None = None
+    ) -> Tensor:
+        """(B, C, H, W) to (B, N * O, H, W), or with a `readout` to (B, N * R, H, W); see `deform_conv` for the rest."""
+        weight, bias = (self.weight, self.bias) if readout is None else self.followed_by(readout)
         if offsets is None:
-            return F.conv2d(features, self.weight, self.bias, padding=1)
+            return F.conv2d(features, weight, bias, padding=1)
         if self.release_sampling:
             offsets = cap_at_border(offsets)
-        outputs = deform_conv(features, offsets, self.weight, wanted, self.backend)
-        return outputs if self.bias is None else outputs + self.bias.view(-1, 1, 1)
+        outputs = deform_conv(features, offsets, weight, wanted, self.backend)
+        return outputs if bias is None else outputs + bias.view(-1, 1, 1)
+
+    def followed_by(self, readout: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The weight and bias that give the (R, O) `readout` times each anchor's outputs, without computing those."""
+        outputs, channels = readout.shape[1], self.weight.shape[1]
+        weight = readout @ self.weight.permute(0, 2, 3, 1).reshape(-1, outputs, TAPS * channels)
+        bias = None if self.bias is None else (self.bias.view(-1, outputs) @ readout.T).flatten()
+        return weight.view(-1, 3, 3, channels).permute(0, 3, 1, 2), bias
 
 
 class ROC(nn.Module):
@@ -49,12 +59,12 @@ class ROC(nn.Module):
         self.classify = Predictor(channels, anchors, scores, as_released, backend)
 
     def forward(
-        self, features: Tensor, offsets: Tensor | None, wanted: Tensor | None
+        self, features: Tensor, offsets: Tensor | None, wanted: Tensor | None, readout: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None, Tensor]:
         """Returns deltas (B, N * 4, H, W), the summed offsets (B, N * 18, H, W) and logits (B, N * scores, H, W)."""
         deltas = self.regress(features, offsets, wanted)
         offsets = self.follow(deltas, offsets)
-        return deltas, offsets, self.classify(features, offsets, wanted)
+        return deltas, offsets, self.classify(features, offsets, wanted, readout)
 
     def follow(self, deltas: Tensor, offsets: Tensor | None) -> Tensor | None:
         """The earlier stages' (B, N * 18, H, W) offsets, moved on by (B, N * 4, H, W) deltas."""

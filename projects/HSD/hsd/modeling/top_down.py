@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from torch.nn import functional as F
 
 from ..errors import UserError
 from .architecture import TopDownSettings
-from .layers import ConvUnit, MapShape
+from .layers import ConvUnit, MapShape, block_of_width, for_level
 
 # What follows the first deconvolution on the way down, and what follows the later ones.
 VARIANTS = {"a": ("conv", "sum"), "b": ("conv", "conv"), "c": ("sum", "sum")}
@@ -59,12 +60,25 @@ class LocalTopDown(nn.Module):
         return [torch.cat(level_parts, dim=1) if len(level_parts) > 1 else level_parts[0] for level_parts in parts]
 
 
-def sum_top_down(levels: list[Tensor]) -> list[Tensor]:
-    """FPN's path, without weights: add to each level the upsampled sum of those above it."""
-    summed = levels[-1:]
-    for level in reversed(levels[:-1]):
-        summed.insert(0, level + F.interpolate(summed[0], level.shape[2:]))
-    return summed
+class Pyramid(nn.Module):
+    """FPN's path: each level gets the upsampled result of the one above added to it, and then runs a block."""
+
+    def __init__(self, channels: Sequence[int], notation: str) -> None:
+        super().__init__()
+        self.narrow = nn.ModuleList(
+            nn.Identity() if above == own else nn.Conv2d(above, own, 1) for own, above in pairwise(channels)
+        )
+        self.blocks = nn.ModuleList(
+            block_of_width(for_level(notation, n), own, "MODEL.HSD.PYRAMID_BLOCK")
+            for n, own in enumerate(channels[:-1])
+        )
+
+    def forward(self, levels: list[Tensor]) -> list[Tensor]:
+        results = levels[-1:]
+        for n in reversed(range(len(levels) - 1)):
+            above = F.interpolate(self.narrow[n](results[0]), levels[n].shape[2:])
+            results.insert(0, self.blocks[n](levels[n] + above))
+        return results
 
 
 def _deconvolution_shape(source: int, target: int) -> tuple[int, int]:

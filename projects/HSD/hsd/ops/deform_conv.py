@@ -17,7 +17,6 @@ import logging
 from collections.abc import Callable
 from functools import cache
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -130,18 +129,20 @@ def _by_tap(offsets: Tensor) -> Tensor:
 
 def _regular_positions(offsets: Tensor) -> Tensor:
     """(N * 9, 2, H, W): where an ordinary 3x3 convolution samples."""
-    # An export works on tensors without values, which must not stay in the cache.
-    grid = _regular_grid.__wrapped__ if torch.compiler.is_exporting() else _regular_grid
+    # A compiler works on tensors without values, which must not stay in the cache.
+    grid = _regular_grid if torch.compiler.is_compiling() else _cached_grid
     return grid(_num_anchors(offsets), offsets.shape[2], offsets.shape[3], offsets.device)
 
 
-@cache
 def _regular_grid(anchors: int, height: int, width: int, device: torch.device) -> Tensor:
-    taps = np.indices((3, 3)).reshape(2, TAPS).T - 1
-    grid = np.tile(taps, (anchors, 1))[:, :, None, None] + np.indices((height, width))
-    # The cached tensor may be used in training after a first use in inference.
-    with torch.inference_mode(False):
-        return torch.tensor(grid, dtype=torch.float32, device=device)
+    taps = torch.arange(anchors * TAPS, device=device).view(-1, 1, 1) % TAPS
+    rows = torch.arange(height, device=device).view(-1, 1) + taps // 3 - 1
+    columns = torch.arange(width, device=device) + taps % 3 - 1
+    return torch.stack(torch.broadcast_tensors(rows, columns), dim=1).float()
+
+
+# The cached tensor may be used in training after a first use in inference.
+_cached_grid = cache(torch.inference_mode(False)(_regular_grid))
 
 
 def _num_anchors(offsets: Tensor) -> int:

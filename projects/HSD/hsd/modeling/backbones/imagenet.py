@@ -15,9 +15,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...errors import UserError
+from ...ops.depthwise import speed_up_depthwise
 from ..architecture import BackboneSettings
 from ..layers import ConvUnit, L2Norm
-from .depthwise import speed_up_depthwise
 
 
 class VGG16(nn.Module):

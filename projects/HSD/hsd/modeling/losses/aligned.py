@@ -40,8 +40,8 @@ def aligned_terms(stages: Sequence[StageOutput], targets: Targets, settings: Los
     for stage in stages:
         labels, log_scores = targets.labels_for(stage), stage.logits.log_softmax(dim=-1)
         positives = choose_positives(stage, log_scores, candidates, targets.boxes, labels)
-        box_term = _box_term(stage, positives, targets.boxes)
-        terms.append((box_term, _class_term(log_scores, positives, labels, settings.negatives_per_positive)))
+        scores = class_term(log_scores, positives, labels, settings.negatives_per_positive)
+        terms.append((box_term(stage, positives, targets.boxes), scores))
     return terms
 
 
@@ -69,14 +69,14 @@ def choose_positives(
     return Positives(anchors, weights, weights * iou.amax(dim=-1, keepdim=True))
 
 
-def _box_term(stage: StageOutput, positives: Positives, gt_boxes: Tensor) -> Term:
+def box_term(stage: StageOutput, positives: Positives, gt_boxes: Tensor) -> Term:
     deltas, references = take(stage.deltas, positives.anchors), take(stage.references, positives.anchors)
     boxes = decode_boxes(deltas, references, stage.box_weights)
     losses = 1 - generalized_iou(boxes, gt_boxes.unsqueeze(2))
     return Term(BOX_LOSS_WEIGHT * (losses * positives.weights).sum(), positives.weights.sum())
 
 
-def _class_term(log_scores: Tensor, positives: Positives, gt_labels: Tensor, negatives_per_positive: int) -> Term:
+def class_term(log_scores: Tensor, positives: Positives, gt_labels: Tensor, negatives_per_positive: int) -> Term:
     """Cross-entropy against `quality` for the class and the rest for background, scaled by how wrong it is."""
 
     def by_anchor(values: Tensor) -> Tensor:
