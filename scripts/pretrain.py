@@ -46,7 +46,8 @@ def main() -> None:
     cfg, dataset = load_config(args.config_file, args.options), load_dataset(args.data)
     device, records = choose_device(cfg.MODEL.DEVICE), [record for record in dataset.splits["train"] if record.path]
 
-    corpus, teacher = Corpus(len(records), device), Teacher().to(device) if args.teacher_weight else None
+    teacher = Teacher().to(device) if args.teacher_weight else None
+    corpus = Corpus(len(records), device, teacher is not None)
     with ThreadPoolExecutor() as threads:
         for some in tqdm(list(itertools.batched(records, READ_AT_ONCE)), "Reading"):
             corpus.add(some, list(threads.map(squashed, some)), teacher)

@@ -53,15 +53,16 @@ class Corpus:
         frequencies: (N,), how often to draw each picture.
     """
 
-    def __init__(self, capacity: int, device: torch.device) -> None:
-        self.count, self.device = 0, device
+    def __init__(self, capacity: int, device: torch.device, is_taught: bool = True) -> None:
+        self.count, self.device, self.is_taught = 0, device, is_taught
+        channels = TEACHER_CHANNELS * is_taught
         with device:
             self.pixels = torch.zeros(capacity, SIDE, SIDE, 3, dtype=torch.uint8)
             self.shapes, self.frequencies = torch.ones(capacity, 2), torch.zeros(capacity)
             self.boxes = torch.zeros(capacity, MAX_OBJECTS, 4)
             self.labels = torch.zeros(capacity, MAX_OBJECTS, dtype=torch.int64)
-            self.taught_maps = torch.zeros(capacity, TEACHER_CELLS, TEACHER_CELLS, TEACHER_CHANNELS, dtype=torch.half)
-            self.taught_objects = torch.zeros(capacity, MAX_OBJECTS, TEACHER_CHANNELS, dtype=torch.half)
+            self.taught_maps = torch.zeros(capacity, TEACHER_CELLS, TEACHER_CELLS, channels, dtype=torch.half)
+            self.taught_objects = torch.zeros(capacity, MAX_OBJECTS, channels, dtype=torch.half)
 
     @torch.no_grad()
     def add(self, records: Sequence[Record], squashed: Sequence[np.ndarray], teacher: Teacher | None) -> None:

@@ -23,13 +23,14 @@ class Pretraining:
         torch.manual_seed(cfg.SEED)
         torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
         torch.backends.cuda.matmul.fp32_precision = "tf32"
-        detector = HSDDetector(network=build_network(cfg.insist({"MODEL.HSD.NUM_CLASSES": 1})))
+        network = build_network(cfg.insist({"MODEL.HSD.NUM_CLASSES": 1}))
+        detector = HSDDetector(network=network, freeze_at=cfg.MODEL.BACKBONE.FREEZE_AT)
         detector.ensure_weights()
-        self.student = Student(detector.network, class_names).to(corpus.device)
+        self.student = Student(network, class_names).to(corpus.device)
         self.corpus, self.solver, self.augmentation = corpus, cfg.SOLVER, build_augmentation(cfg)
         self.teacher_weight, self.steps = teacher_weight, 0
 
-        in_backbone = set(detector.network.body.backbone.parameters())
+        in_backbone = set(network.body.backbone.parameters())
         groups = [
             {
                 "params": [p for p in self.student.parameters() if (p in in_backbone, p.ndim > 1) == (early, decays)],
@@ -65,6 +66,7 @@ class Pretraining:
         corpus, side = self.corpus, self.augmentation.size[0]
         views = lay_out(corpus, pictures, is_mosaic, self.augmentation)
         targets, rows = visible_objects(corpus, views, side)
-        maps = [sample(corpus.taught_maps, views, side, own.height) for own in self.student.network.body.shapes[1:]]
+        levels = self.student.network.body.shapes[1:] if corpus.is_taught else []
+        maps = [sample(corpus.taught_maps, views, side, level.height) for level in levels]
         maps = [(taught.half(), mask) for taught, mask in maps]
         return draw_images(corpus, views, side), targets, corpus.taught_objects.flatten(0, 1)[rows], maps

@@ -42,15 +42,17 @@ class Student(nn.Module):
         Args:
             taught_objects: (B, G, C), the teacher's features of the targets.
             taught_maps: for each level but the finest, its (B, H, W, C) features and the mask of where it has any.
+                Empty without a teacher.
         """
         network, losses = self.network, {}
         with torch.autocast(images.device.type, torch.bfloat16, enabled=images.is_cuda):
             features = network.body(network.normalize(images))
-            guesses = [own(x.permute(0, 2, 3, 1)) for own, x in zip(self.as_taught_maps, features[0][1:], strict=True)]
-        errors = [
-            _mean(_distance(guess, taught), mask) for guess, (taught, mask) in zip(guesses, taught_maps, strict=True)
-        ]
-        losses["taught_maps"] = torch.stack(errors).mean()
+            guesses = [self.as_taught_maps[n](features[0][n + 1].permute(0, 2, 3, 1)) for n in range(len(taught_maps))]
+        if taught_maps:
+            errors = [
+                _mean(_distance(own, taught), mask) for own, (taught, mask) in zip(guesses, taught_maps, strict=True)
+            ]
+            losses["taught_maps"] = torch.stack(errors).mean()
 
         stages = network.head(features, network.anchors, False)
         candidates = nearest_boxes(stages[0].references, targets.boxes, CANDIDATES)
@@ -67,8 +69,10 @@ class Student(nn.Module):
         embeddings, objects, weights = self._embed_positives(features[-1], stages[-1], positives)
         labels = (targets.labels.flatten()[objects] - 1).clamp(min=0)
         losses["class"] = _mean(F.cross_entropy(self.classes(embeddings), labels, reduction="none"), weights)
-        distances = _distance(self.as_taught_object(embeddings), taught_objects.flatten(0, 1)[objects])
-        return losses | {"taught_objects": _mean(distances, weights)}
+        if taught_maps:
+            distances = _distance(self.as_taught_object(embeddings), taught_objects.flatten(0, 1)[objects])
+            losses["taught_objects"] = _mean(distances, weights)
+        return losses
 
     def _embed_positives(self, levels: list[Tensor], stage: StageOutput, positives: Positives) -> list[Tensor]:
         """M positives' (M, E) embeddings, their objects' (M,) rows among the B * G, and their (M,) weights."""

@@ -86,11 +86,10 @@ def test_fine_tuning_keeps_the_classes_that_it_shares(model, scenes, tmp_path, c
         labels.write_text(labels.read_text().replace('"disc"', '"ring"').replace('"cross"', '"disc"'))
     assert train(data, tmp_path / "run", {"MODEL.WEIGHTS": model, "SOLVER.BASE_LR": 0}) == 0
     log = capsys.readouterr().err
-    assert "start afresh for 1 of 5 classes" in log and "will not find them: 'cross'" in log
-    name = "network.head.stages.1.0.classify.weight"
-    old, new = (weights(path)[name].unflatten(0, (1, 6)) for path in (model, tmp_path / "run/model_final.pth"))
-    torch.testing.assert_close(new[:, [0, 2, 5]], old[:, [0, 2, 1]])
-    assert not torch.allclose(new[:, 1], old[:, 1])
+    assert "1 of 5 classes are new" in log and "will not find them: 'cross'" in log
+    old, new = (weights(path)["network.head.classes.weight"] for path in (model, tmp_path / "run/model_final.pth"))
+    torch.testing.assert_close(new[[1, 4]], old[[1, 0]])
+    assert not torch.allclose(new[0], old[0])
 
 
 def test_fine_tuning_another_architecture_is_refused(model, scenes, tmp_path, capsys):

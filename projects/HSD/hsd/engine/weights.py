@@ -71,7 +71,7 @@ def adapted_weights(stored: ModelFile, network: Network) -> dict[str, Tensor]:
     adapted = {name: own[name] for name, settings in _DERIVED.items() if settings(old) != settings(new)}
     if new.names == old.names or new.head.class_embedding != old.head.class_embedding:
         return adapted
-    known = known_classes(new.names, old.names)
+    known = _known_classes(new.names, old.names)
     if new.head.class_embedding:
         names, background = ["head.classes.weight", "head.classes.bias"], 0
     else:
@@ -94,7 +94,7 @@ def adapted_weights(stored: ModelFile, network: Network) -> dict[str, Tensor]:
     return adapted
 
 
-def known_classes(names: Sequence[str], stored_names: Sequence[str]) -> dict[int, int]:
+def _known_classes(names: Sequence[str], stored_names: Sequence[str]) -> dict[int, int]:
     """For each of `names` that a stored model has too, its index there. "Traffic_light" is "traffic light"."""
 
     def plain(name: str) -> str:

@@ -25,6 +25,7 @@ RUN_SETTINGS = [
     Setting("DATASETS.MORE_FOLDERS", [], "what each further `--data` adds", TEXTS),
     Setting("DATASETS.RENAME", [], "what `--rename` sets, as in `['kitten=cat']`", TEXTS),
     Setting("DATASETS.LEAVE_OUT", [], "what `--leave-out` sets", TEXTS),
+    Setting("DATASETS.KEEP_CLASSES", False, "what `--keep-classes` sets"),
     Setting("DATALOADER.CACHE_GB", 2.0, "memory for decoded pictures, in each training process", at_least(0)),
     Setting("DATALOADER.SAMPLER_TRAIN", THEIRS, "`TrainingSampler` or `RepeatFactorTrainingSampler`"),
     Setting("DATALOADER.FILTER_EMPTY_ANNOTATIONS", THEIRS, "the shipped configs keep pictures without objects"),

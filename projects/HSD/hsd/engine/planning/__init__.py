@@ -19,6 +19,7 @@ from ..config import Config, check_config, read_architecture
 from ..config.files import flatten
 from ..datasets import class_settings, folder_names, read_training_data
 from .geometry import choose_anchors, choose_detection_limit, choose_input_size
+from .kept_classes import add_kept_classes
 from .pictures import choose_for_pictures
 from .schedule import choose_batch, choose_length, choose_rate, choose_rate_factors, choose_seed, choose_workers
 from .start import compare_data, for_fine_tuning, for_resuming, in_detectron2s_terms, report_classes, split_of
@@ -56,6 +57,8 @@ def plan_training(request: Config, checkpoint: Path | None = None) -> Plan:
     check_config(cfg)
 
     dataset = read_training_data(cfg, split_of(start) if checkpoint and start else carve_validation)
+    if cfg.DATASETS.KEEP_CLASSES:
+        add_kept_classes(cfg, dataset)
     counts = ", ".join(f"{len(records)} {split}" for split, records in dataset.splits.items())
     logger.info("Images: %s. Classes: %d.", counts, len(dataset.class_names))
     if start is not None:

@@ -89,17 +89,11 @@ def split_of(checkpoint: ModelFile) -> SplitRule:
 
 def report_classes(dataset: Dataset, stored: ModelFile) -> None:
     if new := [name for name in dataset.class_names if name not in stored.class_names]:
-        logger.info(
-            "%s knows other classes: the last classifiers start %s for %d of %d classes.",
-            stored.path,
-            "from its one class" if len(stored.class_names) == 1 else "afresh",
-            len(new),
-            len(dataset.class_names),
-        )
+        logger.info("%d of %d classes are new to %s.", len(new), len(dataset.class_names), stored.path)
     if dropped := [name for name in stored.class_names if name not in dataset.class_names]:
         logger.warning(
-            "The data lacks %d of the classes of %s, so the new model will not find them: %s. To keep them, train on "
-            "pictures in which they are labelled too.",
+            "The data lacks %d of the classes of %s, so the new model will not find them: %s. To keep them, add "
+            "--keep-classes.",
             len(dropped),
             stored.path,
             list_some(dropped),
