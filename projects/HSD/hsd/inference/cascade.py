@@ -26,9 +26,9 @@ class Step(NamedTuple):
 
 
 def without_voting(model: ModelFile) -> ModelFile:
-    """The model whose every detection is one anchor's box, which can be traced."""
+    """The model whose every detection is one anchor's box, which can be traced. Its scores are raw."""
     selection = replace(model.architecture.selection, vote_threshold=1.0)
-    return replace(model, architecture=replace(model.architecture, selection=selection))
+    return replace(model, architecture=replace(model.architecture, selection=selection), calibration=None)
 
 
 @torch.no_grad()

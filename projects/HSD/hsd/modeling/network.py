@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..ops.boxes import take
 from ..ops.selection import pad_rows, select_detections
 from ..ops.voting import group_size, vote
 from ..resizing import PADDING
 from .architecture import Architecture
 from .backbones import pixel_statistics
 from .body import Body
+from .calibration import Calibration
 from .head import Head, StageOutput
 from .layers import MapShape
 
@@ -23,7 +26,11 @@ type AnchorSource = Callable[[Sequence[MapShape]], Sequence[Tensor]]
 
 
 class Network(nn.Module):
-    """HSD, SSD or anything between, as `architecture` says. The anchors are a buffer, to travel with the weights."""
+    """HSD, SSD or anything between, as `architecture` says. The anchors are a buffer, to travel with the weights.
+
+    Attributes:
+        calibration: of the scores that `detect` gives, if one has been fitted to these weights.
+    """
 
     anchors: Tensor
     pixel_mean: Tensor
@@ -32,6 +39,7 @@ class Network(nn.Module):
     def __init__(self, architecture: Architecture, anchors_for: AnchorSource, backend: str = "auto") -> None:
         super().__init__()
         self.architecture = architecture
+        self.calibration: Calibration | None = None
         self.body = Body(architecture)
         anchors = anchors_for(self.body.shapes)
         self.head = Head(self.body.shapes, anchors, architecture, backend)
@@ -84,7 +92,8 @@ class Network(nn.Module):
         all_scores = last.logits.softmax(dim=-1)[..., 1:] * last.kept.unsqueeze(-1)
         limits = self.architecture.selection
         limit = limits.max_detections
-        found = select(last.boxes, all_scores, limits.score_threshold, limits.nms_threshold, limit, group_size(limit))
+        floor = min(limits.score_threshold, self.calibration.floor) if self.calibration else limits.score_threshold
+        found = select(last.boxes, all_scores, floor, limits.nms_threshold, limit, group_size(limit))
         if limits.vote_threshold < 1:
             found = vote(found, last.boxes, all_scores, limits.vote_threshold, limits.score_voters, limit)
         boxes, scores, classes = found
@@ -95,5 +104,18 @@ class Network(nn.Module):
         in_unit_square = (boxes / fitted).clamp(0, 1)
         # A box that lay wholly outside the picture has been clipped to nothing.
         has_area = (in_unit_square[..., 2] > in_unit_square[..., 0]) & (in_unit_square[..., 3] > in_unit_square[..., 1])
-        scores = scores * (has_area & (scores > limits.score_threshold))
-        return pad_rows(in_unit_square * corners, limit), pad_rows(scores, limit), pad_rows(classes, limit)
+        boxes, scores = in_unit_square * corners, scores * (has_area & (scores > floor))
+        if self.calibration:
+            scores, order = self.calibration(scores, classes).sort(dim=1, descending=True)
+            boxes, classes = take(boxes, order), take(classes, order)
+            # Whoever raises a trained model's threshold means the scores that they see.
+            if limits.score_threshold > floor:
+                scores = scores * (scores > limits.score_threshold)
+        return pad_rows(boxes, limit), pad_rows(scores, limit), pad_rows(classes, limit)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        """A calibration does not outlast the weights that it was fitted to."""
+        own = self.head.named_parameters(prefix=f"{prefix}head") if self.calibration else ()
+        if not all(name in state and state[name].to(tensor).equal(tensor) for name, tensor in own):
+            self.calibration = None
+        super()._load_from_state_dict(state, prefix, *rest)

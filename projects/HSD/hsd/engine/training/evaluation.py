@@ -6,6 +6,7 @@ import math
 import os
 from collections import OrderedDict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -20,10 +21,13 @@ from ...inference import Detector
 from ...inference.detector import scored_detections
 from ...inference.runtimes.pytorch import TorchRunner
 from ...modeling import Network
+from ...modeling.calibration import Calibration
 
 
-def detect_together(network: Network, precision: str, records: Sequence[Record]) -> list[Detections]:
-    """Each record's detections on the main process, and an empty list on the others."""
+def detect_together(
+    network: Network, precision: str, records: Sequence[Record], most: int | None = None
+) -> list[Detections]:
+    """Each record's `most` best detections on the main process, and an empty list on the others."""
     runner = TorchRunner(network, precision)
     processes = comm.get_world_size()
     if processes > 1:
@@ -34,8 +38,14 @@ def detect_together(network: Network, precision: str, records: Sequence[Record])
     share = math.ceil(len(records) / processes / runner.batch_size) * runner.batch_size
     start = comm.get_rank() * share
     detector = Detector(runner, network.architecture.names, tile=network.architecture.tile)
-    shares = comm.gather(detector.detect_records(records[start : start + share], scored_detections(records)))
+    shares = comm.gather(detector.detect_records(records[start : start + share], most or scored_detections(records)))
     return [found for part in shares for found in part]
+
+
+def calibrated(found: Detections, calibration: Calibration) -> Detections:
+    """What the network would have given with this calibration."""
+    scores = calibration(torch.from_numpy(found.scores), torch.from_numpy(found.classes)).numpy()
+    return replace(found, scores=scores)[(-scores).argsort(kind="stable")]
 
 
 def map_for_testing(item: dict[str, Any]) -> dict[str, Any]:

@@ -14,9 +14,11 @@ from detectron2.utils import comm
 
 from ...detections import Detections
 from ...errors import DamagedFileError
-from ...evaluation import choose_thresholds, evaluate, write_report
+from ...evaluation import choose_thresholds, evaluate, fit_calibration, write_report
+from ...inference.detector import scored_detections
 from ...inference.model_file import read_model_file
-from .evaluation import as_results, detect_together
+from ...progress import giving_way, progress_bar
+from .evaluation import as_results, calibrated, detect_together
 
 if TYPE_CHECKING:
     from .trainer import Trainer
@@ -27,16 +29,26 @@ LOG_SECONDS = 10
 METRICS_PERIOD = 20
 # Left to itself, validation comes at most this often, and takes about this share of the training time at most.
 AUTOMATIC_VALIDATIONS, VALIDATION_TIME_SHARE = 10, 0.03
+# Calibration changes which detections are a picture's best, so validation reads this many times those that it scores.
+SPARE_DETECTIONS = 3
 
 
 class Progress(HookBase):
+    """A line in the log every few seconds. A terminal or a notebook shows a bar in their place."""
+
     trainer: Trainer
 
     def before_train(self) -> None:
         self.next_at = 0.0
+        layout = "training {percentage:3.0f}% |{bar}| {remaining} left{postfix}"
+        bar = progress_bar(comm.is_main_process(), total=1, initial=self.trainer.clock.progress, bar_format=layout)
+        self.bar = self.trainer.on_exit.enter_context(giving_way(bar))
 
     def after_step(self) -> None:
         clock, storage = self.trainer.clock, self.trainer.storage
+        loss = storage.history("total_loss").median(METRICS_PERIOD)
+        self.bar.set_postfix_str(f"step {clock.steps}, loss {loss:.3f}", refresh=False)
+        self.bar.update(clock.progress - self.bar.n)
         if clock.seconds < self.next_at and clock.progress < 1:
             return
         self.next_at = clock.seconds + LOG_SECONDS
@@ -45,10 +57,11 @@ class Progress(HookBase):
             "step %d  %3.0f%%  loss %.3f  lr %.2g  %.1f images/s  %s",
             clock.steps,
             100 * clock.progress,
-            storage.history("total_loss").median(METRICS_PERIOD),
+            loss,
             storage.history("lr").latest(),
             self.trainer.cfg.SOLVER.IMS_PER_BATCH / storage.history("time").median(METRICS_PERIOD),
             f"{timedelta(seconds=round(left))} left" if left else "",
+            extra={"is_progress": True},
         )
 
 
@@ -56,7 +69,7 @@ class Validation(HookBase):
     """Scores the model now and then and at the end, keeps the best one, and saves the last with its report.
 
     Where the data set names only a test split, that is scored but decides nothing: the last model counts as the best,
-    and it has no thresholds of its own.
+    and it has neither thresholds of its own nor a calibration.
     """
 
     trainer: Trainer
@@ -96,18 +109,26 @@ class Validation(HookBase):
     def _validate(self) -> None:
         trainer = self.trainer
         self.last_progress = trainer.clock.progress
-        detections = detect_together(
-            trainer.detector.network, trainer.cfg.TEST.PRECISION, trainer.plan.dataset.splits["val"]
-        )
+        network, records = trainer.detector.network, trainer.plan.dataset.splits["val"]
+        network.calibration = None  # the starting model's
+        most = scored_detections(records)
+        detections = detect_together(network, trainer.cfg.TEST.PRECISION, records, SPARE_DETECTIONS * most)
         if comm.is_main_process():
-            self._record(self._score(detections))
+            self._record(self._score(detections, most))
         # After the model is saved, so that a fault in someone's evaluator costs no run.
         if trainer.has_own_test():
             self._record(trainer.test(trainer.cfg, trainer.detector))
 
-    def _score(self, detections: list[Detections]) -> dict[str, Any]:
+    def _score(self, detections: list[Detections], most: int) -> dict[str, Any]:
         trainer, dataset, folder = self.trainer, self.trainer.plan.dataset, self.trainer.folder
         model = trainer.checkpointer.model_file()
+        if not dataset.val_is_test and (curves := fit_calibration(dataset, "val", detections)):
+            model.calibration = curves | {"floor": model.architecture.selection.score_threshold}
+        if calibration := model.build_calibration():
+            detections = [calibrated(found, calibration) for found in detections]
+        elif trainer.clock.progress == 1 and not dataset.val_is_test:
+            logger.info("The model finds too few validation objects for its scores to be calibrated.")
+        detections = [found[:most] for found in detections]
         if not dataset.val_is_test:
             model.thresholds = choose_thresholds(dataset, "val", detections)
         evaluation = evaluate(dataset, "val", detections, thresholds=model.thresholds)

@@ -15,12 +15,14 @@ from torch import Tensor
 from ...errors import UserError
 from ...files import write_whole
 from ...modeling import Architecture, Network
+from ...modeling.calibration import Calibration
 from ...modeling.layers import MapShape
 from ...settings import declarations, from_settings, to_settings
 from .archive import read_checkpoint
-from .migration import VERSION_KEY, upgrade_model
+from .migration import LAST_MIGRATED, VERSION_KEY, upgrade_model
 
-FORMAT_VERSION = 5
+# 6 only adds `calibration`. A reader that passed over it would apply the thresholds to raw scores.
+FORMAT_VERSION = 6
 # The weights are stored under the names they have in `HSDDetector`, so that Detectron2's checkpointer loads them.
 PREFIX = "network."
 
@@ -34,6 +36,7 @@ class ModelFile:
     trained_on: str | None = ""  # marks of its training pictures; None if it is from before models kept them
     training: dict[str, Any] | None = None  # only in checkpoints: what resuming needs
     path: Path | None = None  # where it was read from
+    calibration: dict[str, Any] | None = None  # the arguments of a `Calibration`; `thresholds` are of its scores
 
     @property
     def class_names(self) -> list[str]:
@@ -45,7 +48,11 @@ class ModelFile:
             network.load_state_dict(self.weights)
         except (RuntimeError, KeyError) as error:
             raise UserError(f"{self.path} has weights that do not fit its own architecture: {error}") from error
+        network.calibration = self.build_calibration()
         return network.eval()
+
+    def build_calibration(self) -> Calibration | None:
+        return Calibration(**self.calibration) if self.calibration else None
 
     def _anchors_for(self, shapes: Sequence[MapShape]) -> Sequence[Tensor]:
         per_cell = (len(self.weights[f"head.stages.0.{level}.regress.weight"]) // 4 for level in range(len(shapes)))
@@ -62,7 +69,7 @@ class ModelFile:
             stream.write(serialised.getbuffer())
 
 
-_OPTIONAL = ("thresholds", "score", "trained_on", "training")
+_OPTIONAL = ("thresholds", "score", "trained_on", "training", "calibration")
 
 
 class NoDescriptionError(UserError):
@@ -85,7 +92,7 @@ def read_model_file(path: Path) -> ModelFile:
     try:
         state = contents.get("model", contents)
         about = contents if VERSION_KEY in contents else state._metadata[""]
-        about = upgrade_model(about) if about[VERSION_KEY] < FORMAT_VERSION else about
+        about = upgrade_model(about) if about[VERSION_KEY] <= LAST_MIGRATED else about
         _refuse_newer(about, path)
         architecture = from_settings(Architecture, about["settings"], backbone_config=about["backbone_config"])
         weights = {name.removeprefix(PREFIX): tensor for name, tensor in state.items() if name.startswith(PREFIX)}

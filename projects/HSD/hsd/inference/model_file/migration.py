@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 VERSION_KEY = "hsd_format_version"
+LAST_MIGRATED = 4
 
 _DROPPED_SETTINGS = ("MODEL.ANCHOR_GENERATOR.ANGLES", "MODEL.HSD.DEFORM_BACKEND")
 # Of Detectron2's keys, those releases read these. They stored the others too, whose values then had no effect.
