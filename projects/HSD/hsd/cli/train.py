@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import math
-from collections import ChainMap
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import UserError
 from . import Once, reporting_mistakes
 from .data_flags import add_data_flags
 
 if TYPE_CHECKING:
     from ..engine.config import Config
-
-DEFAULT_CONFIGS = {"cpu": "HSD-N", "cuda": "HSD-M"}
 
 
 def argument_parser() -> argparse.ArgumentParser:
@@ -63,63 +57,22 @@ def main(args: argparse.Namespace) -> object:
 
 def setup(args: argparse.Namespace, cfg: Config | None = None) -> Config:
     """Merge the config file, the flags and the options into `cfg`, which `add_hsd_config` has prepared."""
-    from detectron2.utils import comm
+    from ..engine.request import requested_config
 
-    from ..engine.config import load_config
-    from ..engine.config.files import find_config
-    from ..engine.training.run_folder import RunFolder, default_folder
-
-    cfg = load_config() if cfg is None else cfg
-    config = args.config_file or DEFAULT_CONFIGS[_device(args)]
-    cfg.merge_from_file(config)
-    cfg.merge_from_list(_options(args))
-    if not args.config_file and (cfg.MODEL.WEIGHTS or args.resume):
-        cfg.assign({"MODEL.HSD.RECIPE": ""}, given=False)  # no architecture was asked for
-    if not cfg.is_given("OUTPUT_DIR"):
-        data = cfg.DATASETS.FOLDER
-        name = "-".join(filter(None, [find_config(config).stem, Path(data).stem]))
-        cfg.assign({"OUTPUT_DIR": str(comm.all_gather(default_folder(name, data, args.resume))[0])}, given=False)
-    if not args.eval_only and comm.is_main_process():
-        folder = RunFolder(Path(cfg.OUTPUT_DIR))
-        folder.refuse_to_overwrite(args.resume)  # before the data is read
-        if not cfg.is_given("OUTPUT_DIR"):
-            folder.create()  # or a run that starts meanwhile would choose it too
-    return cfg
+    return requested_config(args.config_file, _options(args), args.resume, args.eval_only, cfg)
 
 
 @reporting_mistakes
 def launch(main: Callable[[argparse.Namespace], object], args: argparse.Namespace) -> int:
     """Run `main` in the processes that the flags or `torchrun` ask for, and return the exit status."""
     from ..engine import launch
+    from ..engine.request import device_type
 
     processes = args.num_gpus, args.num_machines, args.machine_rank, args.dist_url
-    return launch.launch(partial(main, args), _device(args) == "cuda", *processes)
+    return launch.launch(partial(main, args), device_type(args.config_file, args.opts) == "cuda", *processes)
 
 
 def _options(args: argparse.Namespace) -> list[Any]:
-    """The KEY VALUE pairs, with those that flags stand for."""
-    if args.minutes is not None and not 0 < args.minutes < math.inf:
-        raise UserError(f"--minutes must be more than 0, not {args.minutes:g}.")
-    folders = [str(Path(data).resolve()) for data in args.data]
-    flags = {
-        "DATASETS.FOLDER": folders[0] if folders else None,
-        "DATASETS.MORE_FOLDERS": folders[1:] if folders else None,
-        "DATASETS.RENAME": args.rename or None,
-        "DATASETS.LEAVE_OUT": args.leave_out or None,
-        "SOLVER.MINUTES": args.minutes,
-        "OUTPUT_DIR": args.output,
-    }
-    for key, value in zip(args.opts[::2], args.opts[1::2], strict=False):
-        if flags.get(key):
-            raise UserError(f"{key} is set both by its flag, to {flags[key]}, and as a key, to {value}. Give one.")
-    return [word for key, value in flags.items() if value is not None for word in (key, value)] + args.opts
+    from ..engine.request import as_options
 
-
-def _device(args: argparse.Namespace) -> str:
-    """Its type. Only this key is read here: the others may be a script's own."""
-    from ..engine.config.files import find_config, read_with_bases
-    from ..hardware import choose_device
-
-    files = read_with_bases(find_config(args.config_file)) if args.config_file else []
-    sources = [*(file.values for file in files), dict(zip(args.opts[::2], args.opts[1::2], strict=False))]
-    return choose_device(ChainMap(*reversed(sources)).get("MODEL.DEVICE", "auto")).type
+    return as_options(args.data, args.rename, args.leave_out, args.minutes, args.output, args.opts)

@@ -41,11 +41,15 @@ def percent(values: Any) -> float | None:
     return round(100 * float(defined.mean()), 9) if defined.size else None
 
 
+def detection_cap(records: Sequence[Record]) -> int:
+    return max([STANDARD_CAP, *(len(record.boxes) for record in records)])
+
+
 def coco_scores(records: Sequence[Record], detections: Sequence[Detections], class_count: int) -> CocoScores:
     """Score aligned detections, one `Detections` a record."""
-    cap = max([STANDARD_CAP, *(len(record.boxes) for record in records)])
+    cap = detection_cap(records)
     with redirect_stdout(io.StringIO()):  # pycocotools prints its progress
-        evaluator = _evaluator_class()(*_normalised_copy(records, detections, class_count), "bbox")
+        evaluator = _evaluator_class()(*normalised_copy(records, detections, class_count), "bbox")
         evaluator.params.maxDets = [1, 10, cap]
         evaluator.evaluate()
         evaluator.accumulate()
@@ -72,9 +76,7 @@ def _evaluator_class() -> type[COCOeval]:
     return COCOeval_opt
 
 
-def _normalised_copy(
-    records: Sequence[Record], detections: Sequence[Detections], class_count: int
-) -> tuple[COCO, COCO]:
+def normalised_copy(records: Sequence[Record], detections: Sequence[Detections], class_count: int) -> tuple[COCO, COCO]:
     """Labels and detections as COCO objects, with every field present and ids of our own."""
     # Equal scores are ranked by image id in the reference tool, so our numbering keeps that order.
     pairs = sorted(zip(records, detections, strict=True), key=lambda pair: _id_order(pair[0].image_id))

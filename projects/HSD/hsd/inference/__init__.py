@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
-from .. import PRECISIONS
+from .. import COCO_MODEL, PRECISIONS
 from ..errors import UserError
 from .detector import Detector
 
 __all__ = ["Detector", "load"]
 
 
-def load(path: str | Path, precision: str = "auto", *, device: str = "auto", runtime: str = "auto") -> Detector:
+def load(
+    path: str | Path = COCO_MODEL, precision: str = "auto", *, device: str = "auto", runtime: str = "auto"
+) -> Detector:
     """Open a model file, or a file from `hsd export`, for prediction.
 
     Args:
+        path: by default, the shipped HSD-N, which knows COCO's classes.
         precision: "auto" uses bfloat16 on CPUs that compute it natively, "half" uses 16 bits on GPUs too, and
             "float32" never does.
         device: for a model file: "auto", "cpu", "cuda" or "cuda:N".
@@ -29,7 +33,9 @@ def load(path: str | Path, precision: str = "auto", *, device: str = "auto", run
         exported = open_exported(Path(path), precision, runtime)
         metadata = exported.metadata
         tile = metadata.tiling["tile"] if metadata.tiling else 0
-        return Detector(exported, metadata.names, metadata.thresholds, tile, metadata.resizing, metadata.trained_on)
+        return Detector(
+            exported, metadata.names, metadata.thresholds, tile, metadata.resizing, metadata.trained_on, path=Path(path)
+        )
 
     from ..hardware import choose_device
     from .model_file import read_model_file
@@ -38,4 +44,13 @@ def load(path: str | Path, precision: str = "auto", *, device: str = "auto", run
     model = read_model_file(Path(path))
     runner = TorchRunner(model.build_network().to(choose_device(device)), precision, runtime == "cuda-graph")
     about = model.architecture
-    return Detector(runner, model.class_names, model.thresholds, about.tile, about.resizing, model.trained_on)
+    return Detector(
+        runner,
+        model.class_names,
+        model.thresholds,
+        about.tile,
+        about.resizing,
+        model.trained_on,
+        path=Path(path),
+        model_file=replace(model, training=None),
+    )

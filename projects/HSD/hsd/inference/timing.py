@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import statistics
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import nn
 
-from .runtimes.pytorch import TorchRunner
+if TYPE_CHECKING:
+    from torch import nn
+
+    from .runtimes.pytorch import TorchRunner
 
 PAUSE_SECONDS = 0.2
 
@@ -63,6 +66,6 @@ def time_parts(runner: TorchRunner, image: np.ndarray, rounds: int) -> dict[str,
 
 
 def _now() -> float:
-    if torch.cuda.is_initialized():
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():  # exported files do without it
         torch.cuda.synchronize()
     return time.perf_counter()

@@ -8,13 +8,12 @@ import json
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import cv2
-import numpy as np
 
-from ..data.pictures.drawing import draw_boxes
-from ..data.pictures.sources import Frame
+from ..data.pictures.drawing import draw_detections
+from ..data.pictures.sources import Frame, Source
 from ..detections import Detections
 from ..files import FreeNames, TextFile, write_result
 
@@ -31,17 +30,13 @@ class Writer(Protocol):
         """Finish the output."""
 
 
-def draw_detections(image: np.ndarray, found: Detections) -> np.ndarray:
-    labels = [f"{name} {score:.2f}" for name, score in zip(found.names, found.scores, strict=True)]
-    return draw_boxes(image, found.boxes, labels, found.classes)
-
-
 class DrawnWriter:
     """A JPEG for each picture or page, and an MP4 for each video."""
 
     def __init__(self, folder: Path) -> None:
         self.names = FreeNames(folder)
         self.video = ExitStack()
+        self.video_source: Source | None = None
         self.add_to_video: Callable[[TimedImage], None]
 
     def write(self, frame: Frame, found: Detections) -> None:
@@ -51,8 +46,9 @@ class DrawnWriter:
             return
         from ..data.pictures.video import TimedImage, write_video  # pictures do without FFmpeg
 
-        if frame.number == 0:
+        if frame.number == 0 or frame.source != self.video_source:
             self.close()
+            self.video_source = frame.source
             height, width = drawn.shape[:2]
             self.add_to_video = self.video.enter_context(
                 write_video(self.names.take(frame.stem, ".mp4"), width, height)
@@ -88,17 +84,19 @@ class JsonLinesWriter:
 
 
 class CsvWriter:
-    def __init__(self, path: Path) -> None:
-        self.file = TextFile(path)
+    """A row for each detection, and one for a frame that has none."""
+
+    def __init__(self, path: Path, tracks: bool = False) -> None:
+        self.file, self.tracks = TextFile(path), tracks
         # Excel needs the byte-order mark to read the file as UTF-8.
-        self.file.write("\ufeffimage,frame,name,score,x1,y1,x2,y2,seconds\r\n")
+        self.file.write(f"\ufeffimage,frame,name,score,x1,y1,x2,y2,seconds{',track' * tracks}\r\n")
 
     def write(self, frame: Frame, found: Detections) -> None:
         image, rows = _as_text(str(frame.source)), io.StringIO()
-        csv.writer(rows).writerows(
-            [image, frame.number, _as_text(item["name"]), item["score"], *item["box"], _rounded_seconds(frame)]
-            for item in found.to_json()
-        )
+        nothing: list[dict[str, Any]] = [] if frame.number is None else [{"name": "", "score": None, "box": [None] * 4}]
+        for item in found.to_json() or nothing:
+            row = [image, frame.number, _as_text(item["name"]), item["score"], *item["box"], _rounded_seconds(frame)]
+            csv.writer(rows).writerow(row + [item.get("track")] * self.tracks)
         self.file.write(rows.getvalue())
 
     def close(self) -> None:

@@ -81,6 +81,19 @@ def read_pages(path: str | os.PathLike[str]) -> Generator[np.ndarray]:
             yield _decode_other(stream, path)
 
 
+def read_pillow(image: Image.Image) -> np.ndarray:
+    """What `read_image` gives for the file that Pillow opened."""
+    try:
+        _require_size_within_limit(*image.size, "The PIL picture")
+        is_deep = image.mode.startswith(("I", "F"))
+        pixels = as_bgr(np.asarray(image)) if is_deep else _decode_with_pillow(image)
+    except UserError:
+        raise
+    except _DAMAGE as error:
+        raise UserError(f"The PIL picture cannot be read: {error}. Replace it.") from error
+    return _upright(pixels, _orientation(image.info.get("exif", b"")))
+
+
 def read_grey(path: str, least_side: int) -> np.ndarray:
     """(h, w) uint8, for a glance. A JPEG is decoded at down to an eighth of its size, if that leaves `least_side`."""
     import cv2

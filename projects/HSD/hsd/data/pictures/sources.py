@@ -1,4 +1,4 @@
-"""Pictures from files, folders, globs, videos and cameras, as one stream."""
+"""Pictures from files, folders, globs, videos, cameras and network streams, as one stream."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ import numpy as np
 
 from ...cores import read_ahead
 from ...errors import UserError
+from .addresses import Address
 from .images import IMAGE_SUFFIXES, TIFF_SUFFIXES, read_image, read_pages
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"})
 READ_AHEAD = 4
 
-Source = Path | int  # a file, or a camera's index
+Source = Path | int | Address  # a file, a camera's index, or a stream
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,19 @@ class Frame:
     number: int | None = None  # from 0, in a video or among a file's several pages
     seconds: float | None = None  # in a video, after its first frame
     duration: float = 0.0  # how long a video shows it, where that is known
+    is_live: bool = False
 
     @property
     def stem(self) -> str:
         """The source's name, for files made from it."""
+        if isinstance(self.source, Address):
+            return "stream"
         return f"camera{self.source}" if isinstance(self.source, int) else self.source.stem
+
+    @property
+    def scene(self) -> Source:
+        """What it shares with the frames that it follows: their video, or the folder of pictures."""
+        return self.source.parent if self.number is None and isinstance(self.source, Path) else self.source
 
     @property
     def numbered_stem(self) -> str:
@@ -42,7 +51,7 @@ class Frame:
 
 
 def may_have_several_frames(source: Source) -> bool:
-    return isinstance(source, int) or source.suffix.lower() in VIDEO_SUFFIXES | TIFF_SUFFIXES
+    return not isinstance(source, Path) or source.suffix.lower() in VIDEO_SUFFIXES | TIFF_SUFFIXES
 
 
 def find_sources(words: Sequence[str], output: Path | None, complain: Callable[[str], None]) -> list[Source]:
@@ -51,22 +60,31 @@ def find_sources(words: Sequence[str], output: Path | None, complain: Callable[[
     for word in words:
         if os.path.exists(word):
             found: list[Source] = [*_files_in(Path(word), output, complain)] if os.path.isdir(word) else [Path(word)]
+        elif Address.is_one(word):
+            found = [Address(word)]
         elif word.isdecimal():
             found = [int(word)]
         else:
             matches = map(Path, sorted(glob.glob(word, recursive=True)))
             found = [path for path in matches if _is_media(path.name) and path.is_file()]
         if not found:
-            complain(f"{word} names no picture or video. Give a file, a folder, a glob or a camera's index.")
+            complain(
+                f"{word} names no picture or video. Give a file, a folder, a glob, a camera's index or an address."
+            )
         sources += found
-    return list(dict.fromkeys(sources))
+    sources = list(dict.fromkeys(sources))
+    for source in (source for source in sources[:-1] if isinstance(source, Address)):
+        raise UserError(f"{source} may never end, so what follows it would not be read. Run the command for each.")
+    return sources
 
 
-def read_frames(sources: Sequence[Source], complain: Callable[[str], None]) -> Iterator[Frame]:
-    """Every picture, page and video frame, in order. A bad file goes to `complain`, and the rest follow."""
+def read_frames(sources: Sequence[Source], complain: Callable[[str], None], every: int = 1) -> Iterator[Frame]:
+    """Each picture and page, and one in `every` frames. A bad file goes to `complain`, and the rest follow."""
+    if every < 1:
+        raise UserError(f"One in every {every} frames cannot be taken. Give 1 or more.")
     for are_long, group in groupby(sources, may_have_several_frames):
         alike = list(group)
-        frames = chain.from_iterable(map(_frames, alike)) if are_long else read_ahead(_picture, alike, READ_AHEAD)
+        frames = _frames(alike, every) if are_long else read_ahead(_picture, alike, READ_AHEAD)
         for frame in frames:
             if isinstance(frame, Frame):
                 yield frame
@@ -106,14 +124,17 @@ def _picture(source: Source) -> Frame | str:
         return str(error)
 
 
-def _frames(source: Source) -> Iterator[Frame | str]:
-    try:
-        if isinstance(source, int):
-            yield from _camera(source)
-        else:
-            yield from _pages(source) if source.suffix.lower() in TIFF_SUFFIXES else _video(source)
-    except UserError as error:
-        yield str(error)
+def _frames(sources: Sequence[Source], every: int) -> Iterator[Frame | str]:
+    for source in sources:
+        try:
+            if isinstance(source, int):
+                yield from islice(_camera(source), 0, None, every)
+            elif isinstance(source, Address):
+                yield from _stream(source, every)
+            else:
+                yield from _pages(source) if source.suffix.lower() in TIFF_SUFFIXES else _video(source, every)
+        except UserError as error:
+            yield str(error)
 
 
 def _pages(path: Path) -> Iterator[Frame]:
@@ -129,11 +150,18 @@ def _pages(path: Path) -> Iterator[Frame]:
         yield Frame(path, image, number if second else None)
 
 
-def _video(path: Path) -> Iterator[Frame]:
+def _video(path: Path, every: int) -> Iterator[Frame]:
     from .video import read_video  # pictures do without FFmpeg
 
-    for number, (image, seconds, duration) in enumerate(read_video(path)):
-        yield Frame(path, image, number, seconds, duration)
+    for taken, (image, seconds, duration) in enumerate(read_video(path, every)):
+        yield Frame(path, image, taken * every, seconds, duration)
+
+
+def _stream(address: Address, every: int) -> Iterator[Frame]:
+    from .streams import read_stream
+
+    for number, (image, seconds, duration), is_live in read_stream(address, every):
+        yield Frame(address, image, number, seconds, duration, is_live)
 
 
 def _camera(index: int) -> Iterator[Frame]:
@@ -146,7 +174,7 @@ def _camera(index: int) -> Iterator[Frame]:
                 break
             now = time.monotonic()
             start = start or now
-            yield Frame(index, image, number, now - start)
+            yield Frame(index, image, number, now - start, is_live=True)
     finally:
         capture.release()
     if not number:

@@ -36,11 +36,11 @@ class TimedImage(NamedTuple):
     duration: float
 
 
-def read_video(path: Path) -> Iterator[TimedImage]:
-    """Every frame that can be decoded, as displayed. A UserError follows them if the file is damaged or cut short."""
+def read_video(path: Path, every: int = 1) -> Iterator[TimedImage]:
+    """One in `every` frames that can be decoded, as displayed. A UserError follows if the file is damaged or cut."""
     try:
         with av.open(path, options=_LOCAL_ONLY, container_options=_STORED_TIMES) as file:
-            yield from _timed(_decode(file, path))
+            yield from timed(_decode(file, path), every)
     except (av.FFmpegError, OSError) as error:
         raise UserError(f"{path} cannot be read as a video: {error.strerror}. Copy it again, or remove it.") from error
 
@@ -50,13 +50,13 @@ def write_video(path: Path, width: int, height: int) -> Iterator[Callable[[Timed
     """Yield a function that adds a frame to an MP4 file, which appears once it is whole."""
     tick, last = Fraction(1, _TICKS_A_SECOND), -1
 
-    def add(timed: TimedImage) -> None:
+    def add(shown: TimedImage) -> None:
         nonlocal last
-        frame = av.VideoFrame.from_ndarray(timed.image, "bgr24")
-        last = max(round(timed.seconds / tick), last + 1)
+        frame = av.VideoFrame.from_ndarray(shown.image, "bgr24")
+        last = max(round(shown.seconds / tick), last + 1)
         frame.pts, frame.time_base = last, tick
         for packet in video.encode(frame):
-            packet.duration = max(1, round(timed.duration / tick))  # no later frame tells the last one's
+            packet.duration = max(1, round(shown.duration / tick))  # no later frame tells the last one's
             file.mux(packet)
 
     try:
@@ -92,9 +92,9 @@ def _decode(file: InputContainer, path: Path) -> Iterator[av.VideoFrame]:
         raise UserError(f"{path} is damaged, and only {count} of its frames could be decoded. Copy it again.")
 
 
-def _timed(frames: Iterator[av.VideoFrame]) -> Iterator[TimedImage]:
+def timed(frames: Iterator[av.VideoFrame], every: int) -> Iterator[TimedImage]:
     origin, seconds, duration = None, 0.0, 0.0
-    for frame in frames:
+    for number, frame in enumerate(frames):
         follows = seconds + duration
         if frame.best_effort_timestamp is None:
             seconds = follows
@@ -104,10 +104,11 @@ def _timed(frames: Iterator[av.VideoFrame]) -> Iterator[TimedImage]:
                 origin = stamp - follows
             seconds = stamp - origin
         duration = float(frame.duration * frame.time_base) or _USUAL_FRAME_SECONDS
-        yield TimedImage(_displayed(frame), seconds, duration)
+        if number % every == 0:
+            yield TimedImage(displayed(frame), seconds, duration)
 
 
-def _displayed(frame: av.VideoFrame) -> np.ndarray:
+def displayed(frame: av.VideoFrame) -> np.ndarray:
     """(H, W, 3) BGR, upright. Deep grey and RGB are a sensor's values, like a picture's; YUV is made to be shown."""
     parts = frame.format.components
     if parts[0].bits > 8 and len(parts) == 1:
