@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+import hsd
 from hsd.cli import main
-from tiny import CONFIGS, options, write_video
+from tiny import CONFIGS, TINY, options, write_video
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "projects/HSD/README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,6 +35,10 @@ def shortened(words, model):
     "pages", [PAGES[:1], [ROOT / "docs/training.md", *(page for page in PAGES[1:] if page.stem != "training")]]
 )
 def test_commands_and_snippets_run(pages, scenes, pictures, model, tmp_path, monkeypatch):
+    def train_shortly(data, minutes=None, options=None, train=hsd.train, **keywords):
+        return train(data, options=TINY | {"MODEL.WEIGHTS": model} | (options or {}), **keywords)
+
+    monkeypatch.setattr(hsd, "train", train_shortly)
     monkeypatch.chdir(tmp_path)
     write_video(tmp_path / "clip.avi", pictures)
     data = shutil.copytree(scenes, tmp_path / "data")

@@ -109,7 +109,7 @@ def test_names_stay_text_in_csv(model, pictures, tmp_path, monkeypatch):
     "words",
     [
         ["train", "--config-file", "a", "--config-file", "b"],
-        ["eval", "--data", "d", "--model", "a", "--model", "b"],
+        ["eval", "--data", "d", "--detections", "a", "--detections", "b"],
         ["eval", "--data", "d", "--model", "m", "--split", "a", "--split", "b"],
         ["export", "--output", "o.onnx", "--model", "a", "--model", "b"],
         ["predict", "p", "--model", "a", "--model", "b"],

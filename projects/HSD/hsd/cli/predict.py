@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import COCO_MODEL
+from ..errors import UserError
 from . import Once, add_precision
 
 if TYPE_CHECKING:
@@ -71,6 +72,8 @@ def run(args: argparse.Namespace) -> int:
     sources = find_sources(args.sources, args.output or Path("runs"), complain)
     if not sources:
         return 2
+    if args.every < 1:
+        raise UserError(f"--every is {args.every}. Give 1 or more.")
     count = None if any(map(may_have_several_frames, sources)) else len(sources)
     tracker = Tracker() if args.track else None
     detector = load(args.model, args.precision)

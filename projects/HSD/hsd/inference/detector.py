@@ -123,6 +123,8 @@ class Detector:
             every: take one in this many frames of a video.
             track: follow objects from each picture to the next, and report only those, with their `tracks`.
         """
+        if every < 1:
+            raise UserError(f"`every` is {every}. Give 1 or more.")
         tracker = Tracker() if track else None
         if isinstance(pictures, str | os.PathLike | int):
             frames = read_frames(find_sources([str(pictures)], None, _refuse), _refuse, every)

@@ -80,8 +80,6 @@ def find_sources(words: Sequence[str], output: Path | None, complain: Callable[[
 
 def read_frames(sources: Sequence[Source], complain: Callable[[str], None], every: int = 1) -> Iterator[Frame]:
     """Each picture and page, and one in `every` frames. A bad file goes to `complain`, and the rest follow."""
-    if every < 1:
-        raise UserError(f"One in every {every} frames cannot be taken. Give 1 or more.")
     for are_long, group in groupby(sources, may_have_several_frames):
         alike = list(group)
         frames = _frames(alike, every) if are_long else read_ahead(_picture, alike, READ_AHEAD)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 import threading
 import time
 from collections import deque
@@ -37,15 +38,16 @@ def read_stream(address: Address, every: int = 1) -> Iterator[tuple[int, TimedIm
     if address.scheme not in SCHEMES:
         raise UserError(f"{address} is not a kind of stream that HSD reads. Those are {', '.join(SCHEMES)}.")
     try:
-        with _connect(address) as connection:
-            if connection.duration is not None or (connection.size or 0) > 0:
+        connection = _connect(address)
+        if _is_recording(connection):
+            with connection:
                 for taken, shown in enumerate(timed(_decode(connection, is_live=False), every)):
                     yield taken * every, shown, False
-                return
+        else:
             with closing(_Follower(address, connection, every).frames()) as frames:
                 for number, seconds, frame in frames:
                     yield number, TimedImage(displayed(frame), seconds, 0.0), True
-            return
+        return
     except (av.FFmpegError, OSError) as error:
         cause = _cause(error)
     # Raised out here, it has no link to FFmpeg's error, which quotes the whole address.
@@ -53,7 +55,10 @@ def read_stream(address: Address, every: int = 1) -> Iterator[tuple[int, TimedIm
 
 
 class _Follower:
-    """A thread takes frames as they come and keeps only the newest, so that a slow reader never falls behind."""
+    """A thread takes frames as they come and keeps only the newest, so that a slow reader never falls behind.
+
+    That thread alone closes the connection, since it may be reading from it at any time.
+    """
 
     def __init__(self, address: Address, connection: InputContainer, every: int) -> None:
         self.address, self.every = address, every
@@ -74,8 +79,8 @@ class _Follower:
                 yield item
         finally:
             self.stopped.set()
-            # While Python exits, the thread no longer runs.
-            self.thread.join(OPEN_SECONDS + SILENT_SECONDS)
+            if not sys.is_finalizing():  # the thread would never answer
+                self.thread.join()
 
     def _receive(self, connection: InputContainer) -> None:
         start = None
@@ -120,6 +125,11 @@ def _connect(address: Address) -> InputContainer:
         connection.close()
         raise OSError(0, "it holds no video that can be decoded")
     return connection
+
+
+def _is_recording(connection: InputContainer) -> bool:
+    has_length = bool(connection.duration) or (connection.size or 0) > 0
+    return has_length and connection.format.name != "mpjpeg"  # for which a camera may make up a length
 
 
 def _decode(connection: InputContainer, is_live: bool) -> Iterator[av.VideoFrame]:
