@@ -20,15 +20,16 @@ from .video import TimedImage, displayed, timed
 
 logger = logging.getLogger(__name__)
 
-SCHEMES = ("rtsp", "rtsps", "http", "https")
+_TCP = {"rtsp_transport": "tcp"}  # over UDP, lost packets smear the picture
+_VERIFIED = {"tls_verify": "1"}
+# Each one's own options.
+SCHEMES = {"rtsp": _TCP, "rtsps": _TCP | _VERIFIED, "http": {}, "https": _VERIFIED}
 OPEN_SECONDS, SILENT_SECONDS = 15.0, 5.0
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.1, 5.0
 _OPTIONS = {
     # No local files, and no playlists, which could make FFmpeg fetch whatever they list.
     "protocol_whitelist": "http,https,httpproxy,tcp,tls,rtp",
     "format_whitelist": "rtsp,mpjpeg,mjpeg,mpegts,flv,mov,matroska,avi,h264,hevc,image2,jpeg_pipe,png_pipe",
-    "rtsp_transport": "tcp",  # over UDP, lost packets smear the picture
-    "tls_verify": "1",
     "analyzeduration": "500000",  # microseconds; FFmpeg would watch for five seconds before the first frame
 }
 
@@ -120,7 +121,8 @@ class _Follower:
 
 def _connect(address: Address) -> InputContainer:
     url = f"{address.scheme}://{address.url.partition('://')[2].strip()}"
-    connection = av.open(url, container_options=_OPTIONS, timeout=(OPEN_SECONDS, SILENT_SECONDS))
+    options = _OPTIONS | SCHEMES[address.scheme]
+    connection = av.open(url, container_options=options, timeout=(OPEN_SECONDS, SILENT_SECONDS))
     if not any(video.codec_context for video in connection.streams.video):
         connection.close()
         raise OSError(0, "it holds no video that can be decoded")
