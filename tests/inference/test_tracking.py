@@ -66,6 +66,13 @@ def test_a_track_lasts_through_weak_scores_and_a_wavering_class():
     assert tracker.counts() == {"a": 1}
 
 
+def test_an_object_found_as_two_classes_is_one():
+    tracker, boxes = Tracker(), np.array([[0.0, 0, 20, 20], [1, 0, 21, 20]])
+    for _ in range(3):
+        tracker.update(hsd.Detections(boxes, np.array([0.9, 0.8]), np.array([1, 0]), "ab"))
+    assert tracker.counts() == {"b": 1}
+
+
 def test_objects_that_have_gone_are_counted_and_not_kept():
     tracker = Tracker()
     for frame in range(1000):

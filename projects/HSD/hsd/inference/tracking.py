@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 
+import cv2
 import numpy as np
 
 from ..detections import Detections
@@ -17,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 # ByteTrack follows an object through detections that are too weak to start a track, down to this score.
 WEAKEST_TRACKED = 0.1
+# A model's NMS works within each class. One object that it finds as two classes would become two tracks.
+SAME_OBJECT_IOU = 0.6
 SIGHTINGS = 2  # until then, a track may be one frame's mistake
 FORGOTTEN_AFTER = 100  # frames, well after ByteTrack has given it up
 PATIENCE = 30  # frames with detections, of which none has been tracked
@@ -48,6 +51,8 @@ class Tracker:
             self._start(scene)
         self._frame += 1
         boxes = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]])
+        kept = np.array(cv2.dnn.NMSBoxes(boxes.tolist(), found.scores.tolist(), 0, SAME_OBJECT_IOU), int)
+        found, boxes = found[kept], boxes[kept]
         given = list(zip(boxes.tolist(), found.scores.tolist(), found.classes.tolist(), strict=True))
         numbers, names = np.zeros(len(found), int), found.names
         for key, *_, row in self._bytetrack.update(given):
