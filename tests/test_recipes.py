@@ -31,7 +31,7 @@ def deployed(exported, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_service_answers_several_clients_and_refuses_other_files(deployed, pictures):
-    exec(blocks("python")[0], service := {"__name__": "service"})
+    exec(blocks("python")[0], service := {})
 
     def post(contents):
         return service["app"].test_client().post("/detect", data={"picture": (io.BytesIO(contents), "a.jpg")})

@@ -56,6 +56,7 @@ class Tracker:
         given = list(zip(boxes.tolist(), found.scores.tolist(), found.classes.tolist(), strict=True))
         numbers, names = np.zeros(len(found), int), found.names
         for key, *_, row in self._bytetrack.update(given):
+            assert row is not None  # ByteTrack gives only the tracks that it has just seen
             track = self._tracks[key]
             track.sightings, track.last_frame = track.sightings + 1, self._frame
             track.votes[names[row]] += 1
