@@ -49,5 +49,5 @@ $(ENV)/.complete: environment.yml setup.py
 
 $(PIP_ENV)/.complete: .python-version setup.py
 	python$(file < .python-version) -m venv --clear $(PIP_ENV)
-	$(PIP_ENV)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[export]" pytest pytest-xdist
+	$(PIP_ENV)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[export,track]" pytest pytest-xdist
 	touch $@

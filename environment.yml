@@ -12,4 +12,4 @@ dependencies:
   - pycocotools >=2.0.8
   - pip
   - pip:
-      - --editable .[export,dev]
+      - --editable .[export,track,dev]

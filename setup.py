@@ -41,7 +41,8 @@ setup(
     ],
     extras_require={
         "export": ["onnx", "onnxruntime", "onnxscript", "openvino"],
-        "dev": ["mypy>=2.5,<2.6", "psutil", "pytest", "pytest-xdist", "ruff>=0.17,<0.18", "types-PyYAML"],
+        "track": ["supervision", "trackforge>=0.4"],
+        "dev": ["flask", "mypy>=2.5,<2.6", "psutil", "pytest", "pytest-xdist", "ruff>=0.17,<0.18", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["hsd = hsd.cli:main"]},
 )

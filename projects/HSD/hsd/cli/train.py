@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a config file or a shipped name (default: HSD-N, or HSD-M on a GPU)",
     )
     add_data_flags(parser, required=False)
+    parser.add_argument("--keep-classes", action="store_true", help="add the data's classes to those of MODEL.WEIGHTS")
     parser.add_argument("--minutes", type=float, help="fit the whole schedule into this much training time")
     parser.add_argument("--output", metavar="DIR", help="the run's folder (default: a new one under runs/)")
     parser.add_argument("--resume", action="store_true", help="go on from the folder's last checkpoint")
@@ -75,4 +76,4 @@ def launch(main: Callable[[argparse.Namespace], object], args: argparse.Namespac
 def _options(args: argparse.Namespace) -> list[Any]:
     from ..engine.request import as_options
 
-    return as_options(args.data, args.rename, args.leave_out, args.minutes, args.output, args.opts)
+    return as_options(args.data, args.rename, args.leave_out, args.keep_classes, args.minutes, args.output, args.opts)

@@ -144,7 +144,7 @@ class HSDDetector(nn.Module):
         """Losses in training. Otherwise each input's "instances", in the frame of its "height" and "width"."""
         if self.training:
             self.ensure_weights()
-            self._is_trained = True
+            self._is_trained, self.network.calibration = True, None
             return self.losses(self.network(self._resized(batched_inputs)), self._targets(batched_inputs))
         if torch.jit.is_tracing():
             # A counter of FLOPs follows plain operators, and takes tensors only.
@@ -204,6 +204,7 @@ class HSDDetector(nn.Module):
         self.network.load_state_dict(weights)
         self._replaced = {PREFIX + name: start.weights[name] for name in adapted}
         self._has_weights, self._is_trained = True, start.class_names == self.network.architecture.names
+        self.network.calibration = start.build_calibration() if self._is_trained else None
 
     def _describe(self, _state: object, _prefix: str, metadata: dict[str, Any]) -> None:
         metadata.update(describe(self.network.architecture))

@@ -33,6 +33,7 @@ def train(
     config: Place | None = None,
     resume: bool = False,
     rename: ClassChanges | None = None,
+    keep_classes: bool = False,
     options: Mapping[str, Any] | None = None,
 ) -> Detector:
     """Do what `hsd train` does, in this process, and load the run's final model.
@@ -44,13 +45,14 @@ def train(
         config: a config file or a shipped name; by default HSD-N, or HSD-M on a GPU.
         resume: go on from the folder's last checkpoint.
         rename: a new name for classes of the labels, or None to leave one out.
+        keep_classes: add the data's classes to those of MODEL.WEIGHTS.
         options: config keys, such as {"MODEL.WEIGHTS": "model.pth"}.
     """
     folders, changes = [data] if isinstance(data, str | os.PathLike) else data, (rename or {}).items()
     renamed = [f"{old}={new}" for old, new in changes if new is not None]
     left_out = [old for old, new in changes if new is None]
     pairs = [_plain(word) for pair in (options or {}).items() for word in pair]
-    words = as_options(folders, renamed, left_out, minutes, _plain(output), pairs)
+    words = as_options(folders, renamed, left_out, keep_classes, minutes, _plain(output), pairs)
     trainer = Trainer(requested_config(_plain(config), words, resume))
     trainer.resume_or_load(resume=resume)
     trainer.train()
@@ -83,6 +85,7 @@ def as_options(
     data: Sequence[Place],
     rename: list[str],
     leave_out: list[str],
+    keep_classes: bool,
     minutes: float | None,
     output: str | None,
     pairs: list[Any],
@@ -96,6 +99,7 @@ def as_options(
         "DATASETS.MORE_FOLDERS": folders[1:] if folders else None,
         "DATASETS.RENAME": rename or None,
         "DATASETS.LEAVE_OUT": leave_out or None,
+        "DATASETS.KEEP_CLASSES": keep_classes or None,
         "SOLVER.MINUTES": minutes,
         "OUTPUT_DIR": output,
     }

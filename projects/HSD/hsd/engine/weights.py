@@ -9,6 +9,7 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
+from .. import COCO_MODEL
 from ..errors import UserError
 from ..inference.model_file import ModelFile, read_model_file
 from ..modeling import Architecture, Network
@@ -16,7 +17,6 @@ from ..modeling.backbones import build_backbone
 from ..settings import declarations, to_settings
 from .config import Config
 
-COCO_MODEL = Path(__file__).parents[1] / "pretrained/HSD-N.pth"
 CLASS_KEYS = ("MODEL.HSD.NUM_CLASSES", "MODEL.HSD.CLASS_NAMES")
 _BACKBONE = "body.backbone."
 # Buffers that follow from settings. Where those are changed, the new network's own are right.
