@@ -245,6 +245,13 @@ def _prepare_training(parts: dict[str, Dataset], carve: SplitRule) -> Dataset:
     dataset.splits = {split: list(entries) for split, entries in splits.items()}
     if not any(len(entry.boxes) for entry in val):
         dataset.problems.append(Problem("nothing to score", val[0].source, "the validation split has no boxes"))
+    if modelled := sum(entry.is_model_labelled for entry in val):
+        logger.info(
+            "%d of the %d validation images are model-labelled: a score on those shows agreement with a model, not "
+            "accuracy.",
+            modelled,
+            len(val),
+        )
     dataset.problems += duplicate_problems(splits) + class_problems(dataset)
     return dataset
 

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+# The mark on labels that a model made, in every format that HSD writes.
+MODEL_LABELLED = "model-labelled"
+
 
 @dataclass(slots=True, eq=False)
 class Record:
@@ -23,6 +26,7 @@ class Record:
         image_id: the labels' own id, where the format has one.
         fingerprint: equal for identical image files; see `Probe`.
         thumbnail: a few grey pixels by which near-copies are found; empty until they are first looked for.
+        is_model_labelled: whether its labels are marked as a model's, which no person has checked.
     """
 
     name: str
@@ -37,6 +41,7 @@ class Record:
     image_id: int | str | None = None
     fingerprint: int = field(default=0, kw_only=True)
     thumbnail: bytes = field(default=b"", kw_only=True, repr=False)
+    is_model_labelled: bool = field(default=False, kw_only=True)
 
 
 class Sample(NamedTuple):

@@ -98,6 +98,11 @@ def evaluate(
         for name, count, figures, (voc07, voc12) in zip(names, objects.tolist(), coco.per_class, voc, strict=True)
     }
     notes = [*([] if as_written else _image_notes(records, detections)), *_class_notes(classes, detections)]
+    if modelled := sum(record.is_model_labelled for record in records):
+        notes.append(
+            f"{modelled} of {len(records)} images are model-labelled. On those, the figures show agreement with the "
+            "model that labelled them, not accuracy."
+        )
     if coco.cap > STANDARD_CAP:
         notes.append(
             f"COCO's cap of {STANDARD_CAP} detections was raised to {coco.cap}, the number of objects in the densest "

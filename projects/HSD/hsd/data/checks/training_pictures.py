@@ -61,10 +61,18 @@ def leave_out_learnt(dataset: Dataset, remembered: str | None, origin: object) -
     dataset.splits[split] = unseen
 
 
-def _marks(records: Iterable[Record]) -> set[bytes]:
+def known_marks(remembered: str | None, records: Iterable[Record]) -> set[bytes]:
+    """The marks of a model's training pictures, and of some more."""
+    return _decode(remembered) | _marks(records)
+
+
+def picture_mark(fingerprint: int, name: str) -> bytes:
     # Uncompressed pictures that end alike share a fingerprint, so it is not enough by itself.
-    names = (os.fsencode(f"{record.fingerprint} {os.path.basename(record.path)}") for record in records if record.path)
-    return {hashlib.blake2b(name, digest_size=MARK_BYTES).digest() for name in names}
+    return hashlib.blake2b(os.fsencode(f"{fingerprint} {name}"), digest_size=MARK_BYTES).digest()
+
+
+def _marks(records: Iterable[Record]) -> set[bytes]:
+    return {picture_mark(record.fingerprint, os.path.basename(record.path)) for record in records if record.path}
 
 
 def _encode(marks: set[bytes]) -> str:

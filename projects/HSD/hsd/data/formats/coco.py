@@ -25,7 +25,7 @@ from ..layout.locating import locate_images
 from ..layout.text import class_name, is_set, label_id, read_bytes
 from ..layout.tree import Tree, split_named
 from ..measures import box_areas
-from ..records import Problem
+from ..records import MODEL_LABELLED, Problem
 from .shapes import NO_BOX, Box, cvat_rotation, from_corner, numbers, polygon_bounds, turned
 from .writer import LabelWriter
 
@@ -57,8 +57,9 @@ def read(tree: Tree, path: str, split: str, images: str | None = None) -> Labels
         labels = _convert(document, path)
     names = [entry.name for entry in labels.entries]
     paths = locate_images(tree, names, images or path, split, labels.problems)
+    is_marked = isinstance(info := document.get("info"), dict) and info.get("description") == MODEL_LABELLED
     for entry, image in zip(labels.entries, paths, strict=True):
-        entry.path = image
+        entry.path, entry.is_model_labelled = image, is_marked
     return labels
 
 
@@ -214,7 +215,7 @@ class CocoWriter(LabelWriter):
         categories = [{"id": index, "name": name} for index, name in enumerate(self.class_names, start=1)]
         with write_whole(self.path) as stream:
             stream.write(
-                f'{{"info": {{"description": "model-labelled"}}, "categories": {json.dumps(categories)}'.encode()
+                f'{{"info": {{"description": "{MODEL_LABELLED}"}}, "categories": {json.dumps(categories)}'.encode()
             )
             for name, section in self.sections.items():
                 stream.write(f',\n"{name}": [\n'.encode())

@@ -19,6 +19,7 @@ from ..layout.locating import locate_own_images
 from ..layout.split_lists import Ids, divide, in_no_split, list_matcher, listed_ids, listed_without_labels, lists_around
 from ..layout.text import class_name, is_set, read_bytes
 from ..layout.tree import UNSPLIT, Tree
+from ..records import MODEL_LABELLED
 from .shapes import NO_BOX, Box, cvat_rotation, from_centre, polygon_bounds, turned
 from .writer import LabelWriter
 
@@ -137,6 +138,7 @@ def _read_file(path: str, class_index: dict[str, int]) -> Entry | None:
     size = declared_side(root.findtext("size/width")), declared_side(root.findtext("size/height"))
     entry = make_entry(written or stem, path, boxes, classes, size)
     entry.difficult[:], entry.image_id = difficult, stem
+    entry.is_model_labelled = root.findtext("source/annotation") == MODEL_LABELLED
     return entry
 
 
@@ -180,6 +182,7 @@ class VocWriter(LabelWriter):
     def write_labels(self, image: Path, width: int, height: int, found: Detections) -> None:
         root = Element("annotation")
         _add_fields(root, filename=image.name)
+        _add_fields(SubElement(root, "source"), annotation=MODEL_LABELLED)
         _add_fields(SubElement(root, "size"), width=width, height=height, depth=3)
         for name, (x1, y1, x2, y2) in zip(found.names, found.boxes.tolist(), strict=True):
             item = SubElement(root, "object")

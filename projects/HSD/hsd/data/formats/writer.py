@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from ..pictures.sources import Frame
 
 
+def picture_file(frame: Frame) -> tuple[str, bytes]:
+    """The suffix and contents that a picture has in a data set: its own file's, or a JPEG's for a frame or a page."""
+    import cv2  # slow to import, and reading labels does without it
+
+    source = Path(str(frame.source))
+    if frame.number is None and source.suffix.lower() in IMAGE_SUFFIXES:
+        return source.suffix.lower(), source.read_bytes()
+    return ".jpg", cv2.imencode(".jpg", frame.image)[1].tobytes()
+
+
 class LabelWriter:
     """Fills a new folder with images/ and the labels of one format."""
 
@@ -23,19 +33,20 @@ class LabelWriter:
         self.images = FreeNames(folder / "images")
 
     def write(self, frame: Frame, found: Detections) -> None:
-        import cv2  # slow to import, and reading labels does without it
+        self.add(frame, found)
 
-        source = Path(str(frame.source))
-        is_copied = frame.number is None and source.suffix.lower() in IMAGE_SUFFIXES
-        # Labels are paired with images by stem, so a.jpg and a.png must not both keep theirs.
-        suffixes = [source.suffix.lower() if is_copied else ".jpg", *IMAGE_SUFFIXES]
-        path = self.images.take(frame.numbered_stem, *suffixes)
-        write_result(path, source.read_bytes() if is_copied else cv2.imencode(".jpg", frame.image)[1].tobytes())
+    def add(self, frame: Frame, found: Detections) -> Path:
+        """Write a picture and its labels, and give the picture's path."""
+        suffix, contents = picture_file(frame)
+        # Labels are paired with images by stem, so a.jpg and a.png must not both keep theirs, nor take over a.json.
+        path = self.images.take(frame.numbered_stem, suffix, *IMAGE_SUFFIXES, ".json")
+        write_result(path, contents)
         try:
             self.write_labels(path, frame.image.shape[1], frame.image.shape[0], found)
         except UserError:
             path.unlink()  # without its labels, it would be read as background
             raise
+        return path
 
     def write_labels(self, image: Path, width: int, height: int, found: Detections) -> None:
         raise NotImplementedError

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from xml.etree import ElementTree
 
 from ....errors import UserError
 from ...layout.documents import Element, Glance, stream_xml
 from ...layout.text import class_name, is_set
 from ...layout.tree import split_named
+from ...records import Record
 from ..shapes import Box, ellipse_bounds, from_corner, numbers, polygon_bounds, turned
 from .marks import LabelFile, Picture, Tool
 
@@ -30,6 +33,8 @@ def _read(file: LabelFile) -> None:
             picture = _picture(file, element, element.attrib["name"], element.get("width"), element.get("height"))
             for shape in element:
                 _add(file, picture, shape, shape.get("label"), shape.get("group_id"))
+            # CVAT changes a shape's source once a person has touched it.
+            picture.is_model_labelled = {shape.get("source") for shape in element} == {"auto"}
         else:
             tasks.add(element.get("task_id"))
             file.rest_is_background = True  # a frame that no track crosses
@@ -82,6 +87,22 @@ def _box(shape: Element) -> Box | None:
         case "cuboid":
             return polygon_bounds(values(*_CUBOID))
     return None
+
+
+def cvat_document(records: Sequence[Record], class_names: Sequence[str]) -> bytes:
+    """A model's boxes in "CVAT for images 1.1"."""
+    root, add = ElementTree.Element("annotations"), ElementTree.SubElement
+    add(root, "version").text = "1.1"
+    labels = add(add(add(root, "meta"), "task"), "labels")
+    for name in class_names:
+        add(add(labels, "label"), "name").text = name
+    for number, record in enumerate(sorted(records, key=lambda record: record.name)):  # as a task orders its frames
+        image = add(root, "image", id=str(number), name=record.name, width=str(record.width), height=str(record.height))
+        for index, box in zip(record.classes, record.boxes, strict=True):
+            corners = {key: f"{value:.1f}" for key, value in zip(("xtl", "ytl", "xbr", "ybr"), box, strict=True)}
+            add(image, "box", corners, label=class_names[index], source="auto", occluded="0", z_order="0")
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "utf-8", xml_declaration=True)
 
 
 CVAT = Tool("CVAT", "xml", _recognises, _read)

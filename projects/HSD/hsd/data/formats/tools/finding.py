@@ -157,6 +157,7 @@ def _entry(picture: Picture, source: str, class_index: dict[str, int]) -> Entry:
     entry = make_entry(picture.name, source, [mark.box for mark in marks], classes, picture.size)
     entry.crowd[:], entry.difficult[:] = [mark.is_crowd for mark in marks], [mark.is_difficult for mark in marks]
     entry.is_relative, entry.split = picture.is_relative, picture.split
+    entry.is_model_labelled = picture.is_model_labelled
     return entry
 
 

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+from urllib.parse import quote
+from xml.etree import ElementTree
 
 from ....errors import UserError
 from ...labels import declared_side
@@ -12,7 +16,7 @@ from ...layout.spellings import path_in
 from ...layout.tables import header_with, read_records
 from ...layout.text import is_set
 from ...layout.tree import IMAGE, kind_of
-from ...records import Problem
+from ...records import MODEL_LABELLED, Problem, Record
 from ..shapes import Box, ellipse_bounds, from_corner, numbers, polygon_bounds, turned
 from .marks import LabelFile, Picture, Tool
 
@@ -140,6 +144,43 @@ def _box(value: Json, picture: Picture, path: str) -> Box | None:
     else:
         box = turned(from_corner(x, y, across, down), degrees, pivot=(x, y))
     return [side / scale / 100 for side, scale in zip(box, scales, strict=True)]
+
+
+def label_studio_tasks(records: Sequence[Record], class_names: Sequence[str]) -> bytes:
+    """Tasks with a model's boxes as predictions, whose pictures are local files in `images/`."""
+
+    def region(record: Record, index: int) -> Json:
+        x1, y1, x2, y2 = (100 * record.boxes[index] / ((record.width, record.height) * 2)).tolist()
+        box = {"x": x1, "y": y1, "width": x2 - x1, "height": y2 - y1, "rotation": 0}
+        return {
+            "id": f"box{index}",
+            "type": "rectanglelabels",
+            "from_name": "label",
+            "to_name": "image",
+            "original_width": record.width,
+            "original_height": record.height,
+            "value": box | {"rectanglelabels": [class_names[record.classes[index]]]},
+        }
+
+    def task(record: Record) -> Json:
+        regions = [region(record, index) for index in range(len(record.boxes))]
+        return {
+            "data": {"image": f"/data/local-files/?d=images/{quote(os.fsencode(record.name))}"},
+            "predictions": [{"model_version": MODEL_LABELLED, "result": regions}],
+        }
+
+    return json.dumps([*map(task, records)]).encode()
+
+
+def label_studio_interface(class_names: Sequence[str]) -> bytes:
+    """The labelling interface that `label_studio_tasks` are made for."""
+    view = ElementTree.Element("View")
+    ElementTree.SubElement(view, "Image", name="image", value="$image")
+    labels = ElementTree.SubElement(view, "RectangleLabels", name="label", toName="image")
+    for name in class_names:
+        ElementTree.SubElement(labels, "Label", value=name)
+    ElementTree.indent(view)
+    return ElementTree.tostring(view, "utf-8")
 
 
 LABEL_STUDIO = Tool("Label Studio", "json", _recognises, _read_json, lambda glance: not glance.is_list)

@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import json
 import math
 import mmap
 import os
 import re
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
+from ....detections import Detections
 from ....files import write_result
 from ...layout.documents import Glance, parse_json, require_size_within_limit
 from ...layout.text import is_set, opened
+from ...records import MODEL_LABELLED
 from ..shapes import ellipse_bounds, numbers, polygon_bounds
+from ..writer import LabelWriter
 from .marks import LabelFile, Tool, keyword
 
 _OUTLINES = ("polygon", "mask")
 _BOXES = ("rectangle", "oriented_rectangle", "rotation", "quadrilateral", "cuboid")
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _NOT_CLASSES = ("__ignore__", "_background_")
+_DIGEST_KEY = "modelShapesDigest"
 _COPY_STARTS = re.compile(rb'"imageData"\s*:\s*"')
 
 
@@ -50,6 +56,15 @@ def _read(file: LabelFile) -> None:
         else:  # a rectangle's corners are in the order in which they were drawn
             group = shape.get("group_id") if kind in _OUTLINES else None
             picture.add(label, polygon_bounds(points), difficult=difficult, group=group)
+    # LabelMe keeps a flag through any edit, so the digest tells whether the shapes are still the model's.
+    if isinstance(flags := document.get("flags"), dict) and is_set(flags.get(MODEL_LABELLED)):
+        digest = _digest((mark.label, mark.box) for mark in picture.marks)
+        picture.is_model_labelled = document.get(_DIGEST_KEY, digest) == digest
+
+
+def _digest(shapes: Iterable[tuple[str, Sequence[float]]]) -> str:
+    lines = sorted(" ".join([label, *(f"{value:.1f}" for value in box)]) for label, box in shapes)
+    return hashlib.sha256(json.dumps(lines).encode()).hexdigest()[:16]
 
 
 def _without_copy(path: str) -> tuple[bytes, slice]:
@@ -79,6 +94,27 @@ def _restore(path: str, copy: slice) -> str | None:
     if not image.exists():
         write_result(image, contents)
     return str(image)
+
+
+class LabelMeWriter(LabelWriter):
+    """Each picture's file lies beside it, where LabelMe looks for it and saves it."""
+
+    def write_labels(self, image: Path, width: int, height: int, found: Detections) -> None:
+        shapes = list(zip(found.names, found.boxes.astype(float).round(1).tolist(), strict=True))
+        document = {
+            "version": "5.0.0",
+            "flags": {MODEL_LABELLED: True},
+            "shapes": [
+                {"label": name, "points": [box[:2], box[2:]], "group_id": None, "shape_type": "rectangle", "flags": {}}
+                for name, box in shapes
+            ],
+            "imagePath": image.name,
+            "imageData": None,
+            "imageHeight": height,
+            "imageWidth": width,
+            _DIGEST_KEY: _digest(shapes),
+        }
+        write_result(image.with_suffix(".json"), json.dumps(document, indent=2).encode())
 
 
 LABELME = Tool("LabelMe", "json", _recognises, _read, is_one_picture=lambda glance: True, is_named_after_picture=True)

@@ -35,6 +35,7 @@ class Picture:
         split: the split that its labels put it in, if they do.
         is_relative: whether its boxes are fractions of its sides.
         restore: gives the path of a copy that the labels hold, for when its own file is missing.
+        is_model_labelled: whether a model made its marks, and no person has checked them.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Picture:
     split: str | None = None
     is_relative: bool = False
     restore: Callable[[], str | None] | None = None
+    is_model_labelled: bool = False
     marks: list[Mark] = field(default_factory=list)
     groups: dict[tuple[str, str], int] | None = None
 

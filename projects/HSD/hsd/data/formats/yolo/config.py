@@ -13,7 +13,7 @@ from ....errors import UserError
 from ...layout.folders import mirror
 from ...layout.text import class_name, read_bytes, read_lines, read_text
 from ...layout.tree import IMAGE, Tree, kind_of, split_named, split_of
-from ...records import Problem
+from ...records import MODEL_LABELLED, Problem
 from .files import Classes, holds_labels
 
 logger = logging.getLogger(__name__)
@@ -160,4 +160,5 @@ def _read_yaml(path: str) -> Config:
     base = settings.get("path")
     has_keypoints = True if "kpt_shape" in settings else False if settings.get("task") in ("segment", "obb") else None
     base = base if isinstance(base, str) and base not in _NULLS else ""
-    return Config(Classes(names, path, has_keypoints), _splits(settings), base, "roboflow" in settings)
+    classes = Classes(names, path, has_keypoints, settings.get("description") == MODEL_LABELLED)
+    return Config(classes, _splits(settings), base, "roboflow" in settings)

@@ -15,6 +15,7 @@ from ....errors import UserError
 from ....files import write_result
 from ...labels import Entry, make_entry
 from ...layout.text import read_bytes, read_text
+from ...records import MODEL_LABELLED
 from ..shapes import LARGEST_FRACTION, Box, from_centre, polygon_bounds
 from ..unreadable import refuse_if_known
 from ..writer import LabelWriter
@@ -31,6 +32,7 @@ class Classes:
     names: dict[int, str]
     source: str
     has_keypoints: bool | None = None
+    is_model_labelled: bool = False
 
 
 def holds_labels(path: str) -> bool:
@@ -119,5 +121,5 @@ class YoloWriter(LabelWriter):
     def close(self) -> None:
         import yaml
 
-        description = {"train": "images", "names": dict(enumerate(self.class_names))}
+        description = {"description": MODEL_LABELLED, "train": "images", "names": dict(enumerate(self.class_names))}
         write_result(self.folder / "data.yaml", yaml.safe_dump(description, allow_unicode=True).encode())

@@ -220,6 +220,7 @@ def _add(tree: Tree, labels: Labels, pairs: list[Pair], classes: Classes, is_cho
     for path, image in pairs:
         entry = read_file(path, image, classes)
         entry.classes = np.searchsorted(numbers, entry.classes) + len(labels.class_names)
+        entry.is_model_labelled = classes.is_model_labelled
         labels.entries.append(entry)
         if path is None:
             labels.problems.append(Problem("taken as background", entry.source, "has no label file, so no objects"))
