@@ -13,7 +13,7 @@ from tiny import train_words
 
 PACKAGE = Path(hsd.__file__).parent
 ROOT = Path(__file__).parents[1]
-LAYERS = ["ops", "modeling", "data", "evaluation", "inference", "engine", "cli"]
+LAYERS = ["ops", "modeling", "data", "evaluation", "inference", "labelling", "engine", "cli"]
 
 
 def python(*words, **keywords):

@@ -19,6 +19,7 @@ from .. import PRECISIONS, __version__
 from ..errors import UserError
 
 COMMANDS = {
+    "label": "label pictures from the names of objects, or with a model",
     "check": "show what training would use from a labelled folder, and its problems",
     "train": "train a detector",
     "eval": "score a model, or a file of detections, against labels",
