@@ -21,11 +21,8 @@ _GRID = 4
 
 def look_of(image: np.ndarray) -> list[int]:
     """The mean colours of a coarse grid over an (H, W, 3) BGR picture."""
-    return (
-        cv2.cvtColor(cv2.resize(image, (_GRID, _GRID), interpolation=cv2.INTER_AREA), cv2.COLOR_BGR2Lab)
-        .ravel()
-        .tolist()
-    )
+    grid = cv2.resize(image, (_GRID, _GRID), interpolation=cv2.INTER_AREA)
+    return list(cv2.cvtColor(grid, cv2.COLOR_BGR2Lab).tobytes())
 
 
 def pick(

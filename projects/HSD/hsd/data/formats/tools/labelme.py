@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ....detections import Detections
 from ....files import write_result
-from ...layout.documents import Glance, parse_json, require_size_within_limit
+from ...layout.documents import Glance, Json, parse_json, require_size_within_limit
 from ...layout.text import is_set, opened
 from ...records import MODEL_LABELLED
 from ..shapes import ellipse_bounds, numbers, polygon_bounds
@@ -101,7 +101,7 @@ class LabelMeWriter(LabelWriter):
 
     def write_labels(self, image: Path, width: int, height: int, found: Detections) -> None:
         shapes = list(zip(found.names, found.boxes.astype(float).round(1).tolist(), strict=True))
-        document = {
+        document: Json = {
             "version": "5.0.0",
             "flags": {MODEL_LABELLED: True},
             "shapes": [
