@@ -12,4 +12,4 @@ dependencies:
   - pycocotools >=2.0.8
   - pip
   - pip:
-      - --editable .[export,track,dev]
+      - --editable .[export,label,track,dev]

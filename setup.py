@@ -41,6 +41,7 @@ setup(
     ],
     extras_require={
         "export": ["onnx", "onnxruntime", "onnxscript", "openvino"],
+        "label": ["transformers>=5.27"],
         "track": ["supervision", "trackforge>=0.4"],
         "dev": ["flask", "mypy>=2.5,<2.6", "psutil", "pytest", "pytest-xdist", "ruff>=0.17,<0.18", "types-PyYAML"],
     },

@@ -149,7 +149,7 @@ def test_bad_config_files_are_refused(text, cause, tmp_path):
         ("MODEL.HSD.NUM_STAGES", 1, "FE.BEFORE_STAGE"),
         ("MODEL.HSD.NUM_STAGES", 3, "each of the 3 stages"),
         ("MODEL.HSD.LATERAL", "3x5 64", "cannot be built"),
-        ("MODEL.HSD.LATERAL", "", "levels of one width"),
+        ("MODEL.HSD.PYRAMID_BLOCK", "3x3 8", "must keep the 64 channels"),
         ("MODEL.HSD.LTD.VARIANT", "d", "Choose from"),
         ("MODEL.HSD.TRUNK.NAME", "resnet19", "timm has no model"),
         ("MODEL.HSD.TRUNK.NAME", "hf-hub:someone/model", "timm has no model"),

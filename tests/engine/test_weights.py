@@ -10,7 +10,7 @@ from hsd.data import load_split
 from hsd.engine.config import load_config
 from hsd.engine.weights import COCO_MODEL
 from hsd.evaluation import evaluate
-from hsd.inference.model_file import read_model_file
+from hsd.inference.model_file import ModelFile, read_model_file
 from tiny import options, train, weights
 
 
@@ -33,23 +33,35 @@ def started(*words):
 
 def test_the_shipped_model_is_small_and_finds_objects_in_photos_that_it_has_not_seen(shared):
     assert COCO_MODEL.stat().st_size < 8e6
-    names = load_split(shared / "data/coco100").class_names
-    dataset = load_split(shared / "data/coco100", classes=dict.fromkeys(names, "object"))
-    detections = hsd.load(COCO_MODEL).detect_records(dataset.splits["val"])
-    assert evaluate(dataset, "val", detections).metrics["AP50"] > 15
+    dataset = load_split(shared / "data/coco100")
+    assert evaluate(dataset, "val", hsd.load().detect_records(dataset.splits["val"])).metrics["AP50"] > 10
 
 
 @torch.no_grad()
-def test_new_classes_share_the_probability_of_an_object(offline):
-    coco, image = read_model_file(COCO_MODEL).build_network(), 255 * torch.rand(1, 3, 256, 256)
-    network = started("MODEL.HSD.NUM_CLASSES", 4, "INPUT.SIZE", [256, 256])
-    theirs, ours = (own(image)[-1].logits.softmax(dim=-1) for own in (coco, network))
+def test_any_classes_get_its_objectness_and_those_that_it_names_get_its_vectors(offline):
+    coco, image = read_model_file(COCO_MODEL).build_network(), 255 * torch.rand(1, 3, 320, 320)
+    network = started("MODEL.HSD.CLASS_NAMES", ["heron", "Traffic_light", "dog"])
+    theirs, ours = (own(image)[-1].logits for own in (coco, network))
+    torch.testing.assert_close(ours.softmax(dim=-1)[..., 0], theirs.softmax(dim=-1)[..., 0])
+    light, dog = (1 + coco.architecture.names.index(name) for name in ("traffic light", "dog"))
+    torch.testing.assert_close(ours[..., 2] - ours[..., 3], theirs[..., light] - theirs[..., dog], atol=1e-3, rtol=0)
+
+
+@torch.no_grad()
+def test_with_plain_classifiers_new_classes_share_the_probability_of_a_lone_one(tmp_path):
+    def built(changes):
+        return build_model(load_config("HSD-N", options({"MODEL.HSD.CLASS_EMBEDDING": 0} | changes))).network.eval()
+
+    lone, image = built({"MODEL.HSD.CLASS_NAMES": ["thing"]}), 255 * torch.rand(1, 3, 96, 128)
+    ModelFile(lone.architecture, lone.state_dict()).save(tmp_path / "lone.pth")
+    network = built({"MODEL.WEIGHTS": tmp_path / "lone.pth", "MODEL.HSD.CLASS_NAMES": list("abcd")})
+    theirs, ours = (own(image)[-1].logits.softmax(dim=-1) for own in (lone, network))
     torch.testing.assert_close(ours[..., 1:], theirs[..., 1:].expand(-1, -1, 4) / 4)
 
 
 def test_another_head_gets_the_backbone_alone(offline):
     coco, own = read_model_file(COCO_MODEL).weights, started("MODEL.HSD.LATERAL", "1x1 32").state_dict()
-    is_same = {name for name in own if own[name].ndim == 4 and own[name].equal(coco[name].float())}
+    is_same = {name for name in own if own[name].ndim == 4 and own[name].equal(coco.get(name, torch.empty(0)).float())}
     assert is_same == {name for name in own if own[name].ndim == 4 and name.startswith("body.backbone.")}
 
 
@@ -78,13 +90,13 @@ def test_beside_several_known_classes_a_new_one_starts_afresh(model):
     def new_row(start):
         torch.manual_seed(0)
         cfg = load_config("HSD-N", options({"MODEL.WEIGHTS": start, "MODEL.HSD.CLASS_NAMES": ["star", "ring"]}))
-        return build_model(cfg).state_dict()["network.head.stages.1.0.classify.weight"][2]
+        return build_model(cfg).state_dict()["network.head.classes.weight"][1]
 
     assert new_row(model).equal(new_row(None))
 
 
 def test_a_checkpoint_that_differs_only_in_its_classifiers_is_loaded(model):
     cfg = load_config("HSD-N", options({"MODEL.WEIGHTS": model, "MODEL.HSD.CLASS_NAMES": ["star", "ring"]}))
-    detector, name = build_model(cfg), "network.head.stages.1.0.classify.bias"
-    detector.load_state_dict(detector.state_dict() | {name: torch.ones(3)})
-    assert detector.state_dict()[name].tolist() == [1, 1, 1]
+    detector, name = build_model(cfg), "network.head.classes.bias"
+    detector.load_state_dict(detector.state_dict() | {name: torch.ones(2)})
+    assert detector.state_dict()[name].tolist() == [1, 1]
