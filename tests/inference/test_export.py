@@ -74,9 +74,10 @@ assert not any(sys.modules.get(name) for name in ("torch", "detectron2", "openvi
 
 
 @pytest.mark.parametrize("size", [(170, 120), (901, 333), (120, 170)])
-def test_resizing_before_the_graph_gives_the_graphs_own_boxes(exported, pictures, size):
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
+def test_resizing_before_the_graph_gives_the_graphs_own_boxes(exported, pictures, size, runtime):
     images = [cv2.resize(cv2.imread(str(path)), size) for path in pictures]
-    before, inside = (hsd.load(exported, precision, runtime="openvino")(images, 0) for precision in ("auto", "float32"))
+    before, inside = (hsd.load(exported, precision, runtime=runtime)(images, 0) for precision in ("auto", "float32"))
     assert all((found.boxes <= size * 2).all() and (found.boxes[:, 2:] > found.boxes[:, :2]).all() for found in before)
     errors = [
         np.abs(ours.boxes - theirs.boxes[0]).max(axis=1).min() for ours, theirs in zip(before, inside, strict=True)

@@ -1,12 +1,14 @@
 """Voting on a detection's box and score, against cases worked by hand and a plain loop."""
 
+import itertools
+
 import pytest
 import torch
 from torchvision.ops import box_iou
 
 from hsd.data import read_image
 from hsd.ops.selection import select_detections
-from hsd.ops.voting import INERTIA, group_size, vote
+from hsd.ops.voting import INERTIA, Grids, length_step, vote
 from tiny import predictor
 
 BOX = torch.tensor([30.0, 20, 90, 70])
@@ -16,9 +18,9 @@ def shifted(*distances):
     return (BOX + torch.tensor(distances).view(-1, 1))[None]
 
 
-def selected_and_voted(boxes, scores, limit, voters=3):
-    found = select_detections(boxes, scores, 0.01, 0.6, limit, group_size(limit))
-    return found, vote(found, boxes, scores, 0.5, voters, limit)
+def selected_and_voted(boxes, scores, limit, voters=3, grids=None):
+    found = select_detections(boxes, scores, 0.01, 0.6, limit, length_step(limit))
+    return found, vote(found, boxes, scores, grids, 0.5, voters, limit)
 
 
 def test_a_box_moves_to_the_mean_of_its_own_neighbours():
@@ -27,7 +29,8 @@ def test_a_box_moves_to_the_mean_of_its_own_neighbours():
     scores = torch.tensor([[[0.5, 0], [0.5, 0], [0, 0.9], [0.9, 0], [0, 0], [0, 0], [0, 0]]])
 
     def voted(found):
-        return vote((found, torch.tensor([[0.9, 0.8, 0.7]]), torch.tensor([[0, 1, 0]])), boxes, scores, 0.5, 1, 3)[0]
+        detections = found, torch.tensor([[0.9, 0.8, 0.7]]), torch.tensor([[0, 1, 0]])
+        return vote(detections, boxes, scores, None, 0.5, 1, 3)[0]
 
     torch.testing.assert_close(voted(shifted(0, 2, 500)), shifted(0, 2, 500), atol=0.01, rtol=0)
     moved = voted(shifted(1, 3, 501))[0]
@@ -50,15 +53,21 @@ def test_an_object_scores_the_same_in_a_crowd():
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 100])
-@pytest.mark.parametrize(("objects", "limit"), [(1, 30), (80, 3000)])
+@pytest.mark.parametrize("limit", [1000, 3000])
 @pytest.mark.parametrize("seed", range(2))
-def test_votes_are_a_plain_loops_in_one_group_and_in_several(seed, objects, limit, count):
+def test_votes_are_a_plain_loops_in_a_short_list_and_in_a_long_one(seed, limit, count):
     torch.manual_seed(seed)
-    places = (torch.rand(2, objects, 1, 2) * 2000).repeat(1, 1, 6, 2).flatten(1, 2)
-    boxes, scores = BOX + places + 7 * torch.randn_like(places), torch.rand(2, 6 * objects, 2)
+    grids = Grids([180, 400], [(9, 20, 2), (3, 10, 1)])
+    cells = [
+        ((column + 0.5) * 400 / columns, (row + 0.5) * 180 / rows)
+        for rows, columns, anchors in grids.levels
+        for row, column, _ in itertools.product(range(rows), range(columns), range(anchors))
+    ]
+    places = torch.tensor(cells).repeat(2, 1, 2) + torch.tensor([-25, -25, 25, 25])
+    boxes, scores = places + 4 * torch.randn_like(places), torch.rand(2, len(cells), 2)
     scores[:, 0] = 0  # so that the scale of the votes starts at 0
-    scores[1, 3 * objects :] = 0  # the second picture fills fewer groups
-    found, voted = selected_and_voted(boxes, scores, limit, count)
+    scores[1, 100:] = 0  # the second picture has a shorter list
+    found, voted = selected_and_voted(boxes, scores, limit, count, grids)
     for image in range(2):
         expected = []
         for box, score, label in zip(*(values[image][found[1][image] > 0] for values in found), strict=True):

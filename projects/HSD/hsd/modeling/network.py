@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from ..ops.boxes import take
 from ..ops.selection import pad_rows, select_detections
-from ..ops.voting import group_size, vote
+from ..ops.voting import Grids, length_step, vote
 from ..resizing import PADDING
 from .architecture import Architecture
 from .backbones import pixel_statistics
@@ -93,9 +93,10 @@ class Network(nn.Module):
         limits = self.architecture.selection
         limit = limits.max_detections
         floor = min(limits.score_threshold, self.calibration.floor) if self.calibration else limits.score_threshold
-        found = select(last.boxes, all_scores, floor, limits.nms_threshold, limit, group_size(limit))
+        found = select(last.boxes, all_scores, floor, limits.nms_threshold, limit, length_step(limit))
         if limits.vote_threshold < 1:
-            found = vote(found, last.boxes, all_scores, limits.vote_threshold, limits.score_voters, limit)
+            grids = Grids(self.architecture.input_size, self.head.level_shapes)
+            found = vote(found, last.boxes, all_scores, grids, limits.vote_threshold, limits.score_voters, limit)
         boxes, scores, classes = found
         heights, widths = sizes.unbind(1)
         rows, columns = self.architecture.resizing.fitted(heights, widths, minimum=torch.clamp_max)

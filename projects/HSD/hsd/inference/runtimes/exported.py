@@ -18,19 +18,24 @@ import numpy as np
 from ...cores import limit_opencv_threads, thread_limit, usable_cores
 from ...errors import UserError
 from ...files import open_model
-from ...resizing import PADDING
+from ...resizing import PADDING, Resizing
 from .metadata import Metadata
 
 
 class OnnxRunner:
     """The graph gets one image at a time: a batch must share one size, and gains little on a CPU.
 
+    Unless float32 is asked for, OpenCV resizes the picture, in place of the graph's own resize. That rounds pixels to
+    bytes, as bfloat16 does anyway, and saves converting the whole picture to floats.
+
     Attributes:
         metadata: the file's own, decoded.
+        resizing: what OpenCV does, if anything.
     """
 
     batch_size = 1
     metadata: Metadata
+    resizing: Resizing | None
 
     def __init__(self, contents: bytes, precision: str, path: Path) -> None:
         """`path` is only for messages."""
@@ -45,6 +50,26 @@ class OnnxRunner:
         boxes, scores, classes, *_ = map(np.concatenate, zip(*results, strict=True))
         return boxes, scores, classes
 
+    def _resized(self, image: np.ndarray) -> np.ndarray:
+        if self.resizing is None:
+            return np.require(image, requirements="W")  # OpenVINO shares no read-only memory
+        picture = image[0]
+        for size in self.resizing.steps(*picture.shape[:2]):
+            if size != picture.shape[:2]:
+                picture = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_LINEAR)
+        rows, columns = np.subtract(self.resizing.size, size)
+        return cv2.copyMakeBorder(picture, 0, rows, 0, columns, cv2.BORDER_CONSTANT, value=[PADDING] * 3)[None]
+
+    def _in_own_pixels(self, outputs: Sequence[np.ndarray], image: np.ndarray) -> Sequence[np.ndarray]:
+        if self.resizing is not None:
+            # The graph took the padding for a part of the picture.
+            (boxes, scores, *_), own_size = outputs, image.shape[1:3]
+            found = boxes[0, : np.flatnonzero(scores).max(initial=0) + 1]
+            found /= self.resizing.fitted(*own_size)[::-1] * 2
+            scores[0, : len(found)] *= (found[:, :2] < 1).all(axis=1)
+            found[:] = found.clip(max=1) * (own_size[::-1] * 2)
+        return outputs
+
 
 class OnnxRuntimeRunner(OnnxRunner):
     def __init__(self, contents: bytes, precision: str, path: Path) -> None:
@@ -58,9 +83,10 @@ class OnnxRuntimeRunner(OnnxRunner):
         local = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
         self.session = onnxruntime.InferenceSession(contents, options, providers=local)
         self.metadata = Metadata.decode(self.session.get_modelmeta().custom_metadata_map, contents, path)
+        self.resizing = None if precision == "float32" else self.metadata.resizing
 
     def run(self, images: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
-        return [self.session.run(None, {"image": image}) for image in images]
+        return [self._in_own_pixels(self.session.run(None, {"image": self._resized(own)}), own) for own in images]
 
 
 @cache
@@ -74,11 +100,7 @@ def openvino_core() -> Any:
 
 
 class OpenVinoRunner(OnnxRunner):
-    """Unless float32 is asked for, OpenCV resizes the picture, in place of the graph's own resize.
-
-    That rounds pixels to bytes, as bfloat16 does anyway, and saves converting the whole picture to floats.
-    One picture gets all the cores. Several run side by side, since a small network scales poorly over cores.
-    """
+    """One picture gets all the cores. Several run side by side, since a small network scales poorly over cores."""
 
     batch_size = 4
 
@@ -125,25 +147,8 @@ class OpenVinoRunner(OnnxRunner):
                     results.append(self._outputs(request, image))
             return results
 
-    def _resized(self, image: np.ndarray) -> np.ndarray:
-        if self.resizing is None:
-            return np.require(image, requirements="W")  # OpenVINO shares no read-only memory
-        picture = image[0]
-        for size in self.resizing.steps(*picture.shape[:2]):
-            if size != picture.shape[:2]:
-                picture = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_LINEAR)
-        rows, columns = np.subtract(self.resizing.size, size)
-        return cv2.copyMakeBorder(picture, 0, rows, 0, columns, cv2.BORDER_CONSTANT, value=[PADDING] * 3)[None]
-
     def _outputs(self, request: Any, image: np.ndarray) -> Sequence[np.ndarray]:
-        boxes, scores, *rest = (tensor.data.copy() for tensor in request.output_tensors)
-        if self.resizing is not None:
-            # The graph took the padding for a part of the picture.
-            own_size, found = image.shape[1:3], boxes[0, : np.flatnonzero(scores).max(initial=0) + 1]
-            found /= self.resizing.fitted(*own_size)[::-1] * 2
-            scores[0, : len(found)] *= (found[:, :2] < 1).all(axis=1)
-            found[:] = found.clip(max=1) * (own_size[::-1] * 2)
-        return boxes, scores, *rest
+        return self._in_own_pixels([tensor.data.copy() for tensor in request.output_tensors], image)
 
 
 RUNNERS: dict[str, type[OnnxRunner]] = {"openvino": OpenVinoRunner, "onnxruntime": OnnxRuntimeRunner}
