@@ -13,7 +13,7 @@ import hsd
 from hsd.cli import main
 from hsd.inference.model_file import read_model_file
 from hsd.modeling.body import Body
-from hsd.ops.voting import GROUP_SIZE, vote
+from hsd.ops.voting import Grids, vote
 
 SIDE = 14  # of the collage, in pictures
 
@@ -75,7 +75,7 @@ def test_the_cost_of_voting_grows_with_the_detections():
         boxes, scores = torch.cat([corners, corners + 10], dim=-1), torch.rand(1, 4 * count, 1)
         found = boxes[:, :count], scores[:, :count, 0], torch.zeros(1, count, dtype=torch.int64)
         with Work() as counted:
-            vote(found, boxes, scores, 0.5, 3, limit=20000)
+            vote(found, boxes, scores, Grids([1000, 1000], [(count // 25, 100, 1)]), 0.5, 3, limit=20000)
         return counted.numbers
 
-    assert work(160 * GROUP_SIZE) < 14 * work(16 * GROUP_SIZE)
+    assert work(10000) < 11 * work(1000)

@@ -74,4 +74,5 @@ def _with_labels(record: Record, places: np.ndarray, found: Detections) -> Recor
         crowd=np.concatenate([record.crowd, no_flags]),
         difficult=np.concatenate([record.difficult, no_flags]),
         areas=np.concatenate([record.areas, (found.boxes[:, 2:] - found.boxes[:, :2]).prod(axis=1)]),
+        is_model_labelled=record.is_model_labelled or bool(len(found)),
     )
