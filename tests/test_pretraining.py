@@ -24,7 +24,7 @@ WORDS = options({"INPUT.SIZE": [SIDE, SIDE]})
 def pretraining(scenes):
     dataset = load_dataset(scenes)
     records = [record for record in dataset.splits["train"] if len(record.boxes) == 1][:8]
-    corpus = Corpus(len(records), torch.device("cpu"))
+    corpus = Corpus(len(records), torch.device("cpu"), is_taught=False)
     corpus.add(records, list(map(pretrain.squashed, records)), None)
     return Pretraining(load_config("pretrain/HSD-N", WORDS), corpus, dataset.class_names, 0)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -41,10 +43,10 @@ class Pretraining:
             for decays in (True, False)
         ]
         self.optimizer = torch.optim.AdamW(groups, betas=(self.solver.MOMENTUM, 0.99), fused=True)
-        on_cpu = corpus.device.type == "cpu"
-        self.draw, self.losses = (
-            torch.compile(own, dynamic=False, disable=on_cpu) for own in (self._draw, self.student)
-        )
+        # On a CPU, compiling takes minutes and gains nothing.
+        compiled = torch.compile(dynamic=False, disable=corpus.device.type == "cpu")
+        self.draw: Callable[..., tuple] = compiled(self._draw)
+        self.losses: Callable[..., dict[str, Tensor]] = compiled(self.student)
 
     def step(self, progress: float) -> dict[str, Tensor]:
         """`progress` is the share of the run that is done. Nothing here waits for the device."""

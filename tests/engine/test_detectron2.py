@@ -86,8 +86,8 @@ def test_detectron2s_own_trainer_fine_tunes_to_other_classes(model, pictures, tm
     cfg = configured({"MODEL.WEIGHTS": model, "MODEL.HSD.CLASS_NAMES": ["star", "ring"], "INPUT.SIZE": [128, 128]})
     detector = build_model(cfg)
     DetectionCheckpointer(detector).load(str(model))
-    name = "network.head.stages.1.0.classify.weight"
-    assert detector.state_dict()[name][:2].equal(weights(model)[name][[0, 4]])
+    name = "network.head.classes.weight"
+    assert detector.state_dict()[name][0].equal(weights(model)[name][3])
     with pytest.raises(hsd.UserError, match="not trained on the classes"):
         DefaultPredictor(cfg)(read_image(pictures[0]))
 
@@ -255,7 +255,7 @@ def test_fvcore_counts_the_flops_that_pytorch_counts(changes):
     with FlopCounterMode(display=False) as counter:
         model.network(image[None])
     counted = FlopCountAnalysis(model, ([{"image": image}],)).unsupported_ops_warnings(False).by_operator()
-    assert 2 * counted["conv"] == counter.get_total_flops()
+    assert 2 * (counted["conv"] + counted["matmul"]) == counter.get_total_flops()
 
 
 def test_a_config_that_upstream_detectron2_wrote_loads(run, tmp_path):

@@ -88,7 +88,7 @@ def test_a_converted_model_fine_tunes_to_new_classes(release, scenes, tmp_path, 
     folder = release[0]
     options = ["MODEL.WEIGHTS", str(folder / "ours.pth"), "SOLVER.MAX_ITER", "1", "SOLVER.IMS_PER_BATCH", "1"]
     assert main(["train", "--data", str(scenes), "--output", str(tmp_path), *options, "INPUT.SIZE", "[128, 128]"]) == 0
-    assert "start afresh for 5 of 5 classes" in capsys.readouterr().err
+    assert "5 of 5 classes are new" in capsys.readouterr().err
     before, after = (read_model_file(path) for path in (folder / "ours.pth", tmp_path / "model_final.pth"))
     assert after.architecture.head.release_sampling and after.architecture.num_classes == 5
     name = "head.stages.1.0.regress.weight"

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import subprocess
 import sys
 
@@ -45,7 +46,7 @@ def test_the_file_is_standard_and_describes_itself(exported, model):
     assert "MatMul" not in {node.op_type for node in graph.graph.node}
     # TensorRT takes bytes only straight into a cast.
     assert {node.op_type for node in graph.graph.node if "image" in node.input} == {"Cast"}
-    assert b".py" not in b"".join(node.SerializeToString() for node in graph.graph.node)
+    assert not re.search(rb"\.py\b", b"".join(node.SerializeToString() for node in graph.graph.node))
     metadata, detector = {entry.key: json.loads(entry.value) for entry in graph.metadata_props}, hsd.load(model)
     assert (metadata["names"], metadata["thresholds"]) == (detector.class_names, detector.thresholds)
 
