@@ -23,7 +23,6 @@ MODEL:
     CLASS_EMBEDDING: 128
     OFFSET_SPAN: 0.9
     BOX_NOISE: 0.1
-    BACKBONE_DROPOUT: 0.2
     LOSS: aligned
     REJECT_THRESHOLD: 0.0  # the aligned loss teaches stage 2 at anchors that stage 1 has not chosen
     NMS_THRESH_TEST: 0.6

@@ -71,28 +71,19 @@ def test_otherwise_imagenets_weights_are_fetched(words, offline):
         started(*words)
 
 
-def test_a_default_run_downloads_nothing_and_its_classifiers_learn_faster(offline, scenes, tmp_path):
+def test_a_default_run_downloads_nothing_and_its_class_vectors_learn_faster(offline, scenes, tmp_path):
     default = dict.fromkeys(["MODEL.HSD.TRUNK.NAME", "MODEL.HSD.TRUNK.PRETRAINED"])
     assert (
         train(scenes, tmp_path, default | {"SOLVER.MAX_ITER": 1, "SOLVER.WARMUP_ITERS": 0, "SOLVER.WEIGHT_DECAY": 0})
         == 0
     )
     old, new = weights(COCO_MODEL), weights(tmp_path / "model_final.pth")
-    # Adam's first step moves a weight by its learning rate. The first row is background's, before and after.
-    classifier, regressor = (
-        (new[name][0] - old[name][0]).abs().max().item()
-        for name in (f"network.head.stages.1.0.{part}.weight" for part in ("classify", "regress"))
-    )
-    assert classifier / regressor == pytest.approx(5, rel=0.01)
-
-
-def test_beside_several_known_classes_a_new_one_starts_afresh(model):
-    def new_row(start):
-        torch.manual_seed(0)
-        cfg = load_config("HSD-N", options({"MODEL.WEIGHTS": start, "MODEL.HSD.CLASS_NAMES": ["star", "ring"]}))
-        return build_model(cfg).state_dict()["network.head.classes.weight"][1]
-
-    assert new_row(model).equal(new_row(None))
+    # Adam's first step moves a weight by its learning rate, and new classes start at zero.
+    regressor = "network.head.stages.1.0.regress.weight"
+    ratio = new["network.head.classes.weight"].abs().max() / (new[regressor] - old[regressor]).abs().max()
+    assert ratio.item() == pytest.approx(10, rel=0.01)
+    sizes = [read_model_file(path).architecture.anchors.sizes for path in (COCO_MODEL, tmp_path / "model_final.pth")]
+    assert sizes[0] == sizes[1]
 
 
 def test_a_checkpoint_that_differs_only_in_its_classifiers_is_loaded(model):

@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import torch
 from torch import Tensor, nn
 
 from .. import COCO_MODEL
@@ -73,24 +74,24 @@ def adapted_weights(stored: ModelFile, network: Network) -> dict[str, Tensor]:
         return adapted
     known = _known_classes(new.names, old.names)
     if new.head.class_embedding:
-        names, background = ["head.classes.weight", "head.classes.bias"], 0
-    else:
-        last_stage = f"head.stages.{new.head.num_stages - 1}."
-        names, background = [name for name in own if name.startswith(last_stage) and ".classify." in name], 1
-    rows = {0: 0} if background else {}
-    rows |= {ours + background: theirs + background for ours, theirs in known.items()}
-    for name in names:
-        by_class, theirs = own[name].clone().unflatten(0, (-1, new.num_classes + background)), stored.weights.get(name)
-        if theirs is not None and theirs.shape == (
-            len(by_class) * (old.num_classes + background),
-            *own[name].shape[1:],
-        ):
-            theirs = theirs.unflatten(0, (len(by_class), -1)).to(by_class)
-            # A lone class stands for any object, so the new ones share its probability. A mean of several does not.
-            if background and old.num_classes == 1:
-                by_class[:, 1:] = theirs[:, 1:] - (math.log(new.num_classes) if name.endswith("bias") else 0)
-            by_class[:, list(rows)] = theirs[:, list(rows.values())]
-            adapted[name] = by_class.flatten(0, 1)
+        for name in ("head.classes.weight", "head.classes.bias"):
+            # A random vector would make confident mistakes on a trained embedding.
+            adapted[name] = torch.zeros_like(own[name])
+            adapted[name][list(known)] = stored.weights[name][list(known.values())].to(own[name])
+        return adapted
+    # Row 0 is background.
+    rows = {0: 0} | {ours + 1: theirs + 1 for ours, theirs in known.items()}
+    last_stage = f"head.stages.{new.head.num_stages - 1}."
+    for name, theirs in stored.weights.items():
+        if name.startswith(last_stage) and ".classify." in name and name in own:
+            by_class = own[name].clone().unflatten(0, (-1, new.num_classes + 1))
+            if theirs.shape == (len(by_class) * (old.num_classes + 1), *by_class.shape[2:]):
+                learnt = theirs.unflatten(0, (len(by_class), -1)).to(by_class)
+                # A lone class stands for any object, so the new ones share its probability. A mean of several does not.
+                if old.num_classes == 1:
+                    by_class[:, 1:] = learnt[:, 1:] - (math.log(new.num_classes) if name.endswith("bias") else 0)
+                by_class[:, list(rows)] = learnt[:, list(rows.values())]
+                adapted[name] = by_class.flatten(0, 1)
     return adapted
 
 

@@ -36,7 +36,12 @@ RUN_SETTINGS = [
     Setting("SOLVER.BASE_LR", THEIRS, "", at_least(0)),
     Setting("SOLVER.BASE_LR_BATCH", 32, "the batch that a shipped BASE_LR is meant for", at_least(1)),
     Setting("SOLVER.BACKBONE_LR_FACTOR", 1.0, "the backbone's share of the learning rate", at_least(0)),
-    Setting("SOLVER.CLASSIFIER_LR_FACTOR", 1.0, "the same for the last stage's classifiers", at_least(0)),
+    Setting(
+        "SOLVER.CLASSIFIER_LR_FACTOR",
+        1.0,
+        "the same for the class vectors, or without those for the last classifiers",
+        at_least(0),
+    ),
     Setting("SOLVER.STEPS", THEIRS, "an entry below 1 is a share of the run"),
     Setting("SOLVER.LR_SCHEDULER_NAME", THEIRS, "`WarmupMultiStepLR`, `WarmupCosineLR`, or `WarmupLinearLR`"),
     Setting("SOLVER.LINEAR_DECAY", False, "the rate falls in a straight line, unless you name a scheduler"),

@@ -13,6 +13,7 @@ from ...data.measures import input_shape, resized_box_sizes, view_sizes
 from ...resizing import Resizing
 from ..anchors import check_anchors
 from ..config import Config, read_architecture
+from ..weights import coco_model
 from .start import ANCHOR_KEYS
 
 logger = logging.getLogger(__name__)
@@ -49,6 +50,8 @@ def choose_anchors(cfg: Config, dataset: Dataset) -> dict[str, Any]:
         return {}
     model = read_architecture(cfg)
     check_anchors(model)
+    if coco_model(model) is not None:  # its regressors have learnt their anchors
+        return {}
     sides, levels = resized_box_sizes(dataset.splits["train"], model.resizing, model.tile)[:, ::-1], len(model.strides)
     sizes = [list(level) for level in model.anchors.sizes]
     ratios = [list(level) for level in (model.anchors.ratios * levels)[:levels]]

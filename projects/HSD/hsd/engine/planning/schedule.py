@@ -63,10 +63,12 @@ def choose_rate(cfg: Config, _: Dataset) -> dict[str, Any]:
 
 
 def choose_rate_factors(cfg: Config, _: Dataset) -> dict[str, Any]:
-    """A network that can already find objects has most to learn in its classifiers."""
-    if coco_model(read_architecture(cfg)) is None:
+    """A network that can already find objects has most to learn in its class vectors."""
+    architecture = read_architecture(cfg)
+    if coco_model(architecture) is None:
         return {}
-    return {"SOLVER.BACKBONE_LR_FACTOR": 0.25, "SOLVER.CLASSIFIER_LR_FACTOR": 5.0}
+    faster = {"SOLVER.CLASSIFIER_LR_FACTOR": 10.0} if architecture.head.class_embedding else {}
+    return {"SOLVER.BACKBONE_LR_FACTOR": 0.25} | faster
 
 
 def choose_length(cfg: Config, dataset: Dataset) -> dict[str, Any]:

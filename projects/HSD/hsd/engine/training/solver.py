@@ -40,7 +40,8 @@ def build_optimizer(solver: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     factors = solver.BACKBONE_LR_FACTOR, 1, solver.CLASSIFIER_LR_FACTOR
     part_of: dict[Tensor, int] = dict.fromkeys(network.body.backbone.parameters(), 0)
     if solver.CLASSIFIER_LR_FACTOR != 1:
-        part_of |= {tensor: 2 for name, tensor in network.head.stages[-1].named_parameters() if ".classify." in name}
+        classifiers = network.head.last_classifiers() if network.head.classes is None else [network.head.classes]
+        part_of |= {tensor: 2 for classifier in classifiers for tensor in classifier.parameters()}
     groups = [
         {"params": own, "lr": solver.BASE_LR * lr * factor, "weight_decay": decay}
         for (lr, decay), parameters in merged.items()
