@@ -1,9 +1,10 @@
-"""Pre-train a default model on one GPU, as the shipped weights were.
+"""Pre-train a default model, on one GPU or slowly on a CPU.
 
 python scripts/pretrain.py --config-file pretrain/HSD-N --data COCO --minutes 20 --output model.pth
 
-All training pictures are kept on the GPU, which takes 50 GB for COCO. A run cannot be resumed; the model is saved every
-few minutes. `hsd train` takes the same configs: it is slower and has no teacher, but needs little memory, and resumes.
+All training pictures are kept in the device's memory: for COCO, 50 GB, or 23 GB without the teacher.
+A run saves its model now and then, but cannot be resumed. `hsd train` takes the same configs: it has no teacher and
+scores every class at every anchor, but needs little memory, and resumes.
 """
 
 from __future__ import annotations

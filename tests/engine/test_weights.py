@@ -34,7 +34,7 @@ def started(*words):
 def test_the_shipped_model_is_small_and_finds_objects_in_photos_that_it_has_not_seen(shared):
     assert COCO_MODEL.stat().st_size < 8e6
     dataset = load_split(shared / "data/coco100")
-    assert evaluate(dataset, "val", hsd.load().detect_records(dataset.splits["val"])).metrics["AP50"] > 10
+    assert evaluate(dataset, "val", hsd.load().detect_records(dataset.splits["val"])).metrics["AP50"] > 25
 
 
 @torch.no_grad()

@@ -73,7 +73,7 @@ def test_the_second_stage_learns_from_disturbed_boxes_and_samples_on_them(change
     assert (taps_in_boxes(network, second.offsets, first.boxes) - grid(0.9)).abs().mean() > 0.01
 
 
-@pytest.mark.parametrize("only", [NO_DROPOUT, {"MODEL.HSD.BOX_NOISE": 0}])
+@pytest.mark.parametrize("only", [NO_DROPOUT, {"MODEL.HSD.BOX_NOISE": 0, "MODEL.HSD.BACKBONE_DROPOUT": 0.2}])
 def test_noise_and_dropout_act_in_training_alone(only):
     network = untrained(only)
     for is_training in (True, False):
