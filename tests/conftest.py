@@ -14,6 +14,10 @@ from tiny import train_words
 # Real data and reference outputs are not part of the repository.
 SHARED = Path(__file__).parents[2] / "shared"
 
+# The hub's client overflows on a timeout of over 24 days, which some machines set to mean "none".
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 86400:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"
+
 HAS_DETECTRON2 = find_spec("detectron2") is not None
 collect_ignore = [
     path
