@@ -86,6 +86,19 @@ def test_a_default_run_downloads_nothing_and_its_class_vectors_learn_faster(offl
     assert sizes[0] == sizes[1]
 
 
+def test_with_plain_classifiers_a_new_class_starts_afresh_beside_several_known_ones(tmp_path):
+    def built(seed, names, start=None):
+        torch.manual_seed(seed)
+        changes = {"MODEL.HSD.CLASS_EMBEDDING": 0, "MODEL.HSD.CLASS_NAMES": names, "MODEL.WEIGHTS": start}
+        return build_model(load_config("HSD-N", options(changes))).network
+
+    old = built(1, ["disc", "ring"])
+    ModelFile(old.architecture, old.state_dict()).save(tmp_path / "old.pth")
+    networks = old, built(0, ["star", "ring"]), built(0, ["star", "ring"], tmp_path / "old.pth")
+    learnt, fresh, adapted = (network.head.last_classifiers()[0].weight for network in networks)
+    assert adapted[1].equal(fresh[1]) and adapted[[0, 2]].equal(learnt[[0, 2]])
+
+
 def test_a_checkpoint_that_differs_only_in_its_classifiers_is_loaded(model):
     cfg = load_config("HSD-N", options({"MODEL.WEIGHTS": model, "MODEL.HSD.CLASS_NAMES": ["star", "ring"]}))
     detector, name = build_model(cfg), "network.head.classes.bias"

@@ -19,6 +19,8 @@ from ...inference.detector import scored_detections
 from ...inference.model_file import read_model_file
 from ...progress import giving_way, progress_bar
 from .evaluation import as_results, calibrated, detect_together
+from .loader import TrainingLoader
+from .statistics import measure_statistics
 
 if TYPE_CHECKING:
     from .trainer import Trainer
@@ -89,7 +91,16 @@ class Validation(HookBase):
             logger.info("DATASETS.TEST is a test split, so neither the best model nor thresholds are chosen on it.")
 
     def after_step(self) -> None:
-        if 0 < self.trainer.clock.progress < 1 and not self.trainer.stop_signal and self._is_due():
+        trainer, loader = self.trainer, self.trainer.data_loader
+        is_due = 0 < trainer.clock.progress < 1 and not trainer.stop_signal and self._is_due()
+        # After the last step too, so that its checkpoint is the final model. The papers' configs pad nothing.
+        if (
+            (is_due or trainer.clock.progress == 1)
+            and isinstance(loader, TrainingLoader)
+            and trainer.cfg.INPUT.KEEP_ASPECT
+        ):
+            measure_statistics(trainer.detector.network, loader.samples)
+        if is_due:
             self._validate()
 
     def after_train(self) -> None:

@@ -128,9 +128,7 @@ def _check_on_scenes(contents: bytes, network: Network, model: ModelFile) -> Che
         for scene, (*ours, our_boxes, our_scores) in zip(scenes, expected, strict=True):
             *theirs, boxes, scores = (array[0] for array in runner.run([scene])[0])
             # The model does not compute the boxes of rejected anchors.
-            # Nothing trains a box on the background, so it may be many times the input's size, and its rounding too.
-            excess = np.maximum(np.abs(our_boxes).max(axis=1) / max(model.architecture.input_size), 1)
-            is_same = (np.abs(boxes - our_boxes).max(axis=1) <= limits.box * excess) | ~our_scores.any(axis=1)
+            is_same = (np.abs(boxes - our_boxes).max(axis=1) <= limits.box) | ~our_scores.any(axis=1)
             is_same &= np.abs(scores - our_scores).max(axis=1) <= limits.score
             if (~is_same).sum() > math.ceil(limits.share_off * len(is_same)):
                 raise _Disagreement(model, runtime, f"{(~is_same).sum()} of its {len(is_same)} boxes differ")
