@@ -1,18 +1,21 @@
 """An exported HSD model against YOLO26n, picture in and boxes out, side by side in each installed runtime.
 
-python benchmarks/yolo_speed.py --model MODEL.onnx [INT8.onnx] --image PICTURE
+python benchmarks/yolo_speed.py --model MODEL.onnx [INT8.onnx] --image PICTURE [--sides 320 640]
 
 YOLO26n has HSD's number of classes and random weights, which cost it nothing: it has no NMS. It is timed at square
-inputs, in the bare runtimes, with the least pre- and post-processing that it needs.
+inputs, in the bare runtimes, with the least pre- and post-processing that it needs, in float and in int8.
 """
 
 import argparse
 import tempfile
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
+import onnx
+from onnxruntime import quantization
 from tabulate import tabulate
 
 import hsd
@@ -32,13 +35,30 @@ def bare_runtime(path, runtime):
     return lambda batch: session.run(None, {"images": batch})[0]
 
 
-def predict_by_hand(network, side, image):
+def quantized(path, batch):
+    """All but the decoding of its boxes. Time does not depend on a good calibration."""
+    nodes = [
+        node
+        for node in onnx.load(path).graph.node
+        if node.op_type == "Conv" or "/act/" in node.name or "/model.23/" not in node.name
+    ]
+    reader, target = SimpleNamespace(get_next=partial(next, iter([{"images": batch}]), None)), path.with_stem("int8")
+    options = {"per_channel": True, "reduce_range": True, "activation_type": quantization.QuantType.QUInt8}
+    quantization.quantize_static(path, target, reader, nodes_to_quantize=[node.name for node in nodes], **options)
+    return target
+
+
+def as_input(image, side):
     scale = side / max(image.shape[:2])
     shrunk = cv2.resize(image, None, fx=scale, fy=scale)
     padded = cv2.copyMakeBorder(shrunk, 0, side - shrunk.shape[0], 0, side - shrunk.shape[1], 0, value=(114,) * 3)
     batch = np.stack(cv2.split(padded)[::-1])[None].astype(np.float32)
     batch *= 1 / 255
-    found = network(batch)[0]
+    return batch
+
+
+def predict_by_hand(network, side, image):
+    found, scale = network(as_input(image, side))[0], side / max(image.shape[:2])
     return found[found[:, 4] > 0.25] / [scale, scale, scale, scale, 1, 1]
 
 
@@ -46,6 +66,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", type=Path, nargs="+", required=True)
     parser.add_argument("--image", type=Path, required=True)
+    parser.add_argument("--sides", type=int, nargs="+", default=[320, 640], help="of YOLO26n's input")
     parser.add_argument("--rounds", type=int, default=8)
     args = parser.parse_args()
 
@@ -57,11 +78,12 @@ def main():
     }
     classes = len(hsd.load(args.model[0]).class_names)
     with tempfile.TemporaryDirectory() as folder:
-        for side in (320, 640):
+        for side in args.sides:
             path = export_yolo(classes, side, Path(folder, str(side)))
-            for runtime in installed_runtimes():
-                network = bare_runtime(path, runtime)
-                contenders[f"YOLO26n at {side}, {runtime}"] = partial(predict_by_hand, network, side, image)
+            for kind, file in {"float": path, "int8": quantized(path, as_input(image, side))}.items():
+                for runtime in installed_runtimes():
+                    network = bare_runtime(file, runtime)
+                    contenders[f"YOLO26n at {side}, {kind}, {runtime}"] = partial(predict_by_hand, network, side, image)
         times = time_side_by_side(contenders, args.rounds, calls=15)
     print(tabulate(times.items(), ["Picture in, boxes out", "ms"], "github", floatfmt=".2f"))
 

@@ -15,7 +15,7 @@ class BlobRunner:
     def __init__(self, score):
         self.score = score
 
-    def __call__(self, images):
+    def __call__(self, images, _least_score):
         stats = cv2.connectedComponentsWithStats((images[0][..., 0] > 128).astype(np.uint8))[2][1:, :4]
         boxes = np.vstack([np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:]]), [0] * 4]).astype(np.float32)
         scores = np.append(np.full(len(stats), self.score), 0)

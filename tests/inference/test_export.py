@@ -18,7 +18,7 @@ from hsd.cli import main
 from hsd.inference import export
 from hsd.inference.export import graph as onnx_graph
 from hsd.inference.model_file import read_model_file
-from hsd.inference.runtimes.exported import OpenVinoRunner
+from hsd.inference.runtimes.exported import LEAST_SCORE_AS_INPUT, OpenVinoRunner
 
 
 def run_export(model, path, *words):
@@ -49,6 +49,26 @@ def test_the_file_is_standard_and_describes_itself(exported, model):
     assert not re.search(rb"\.py\b", b"".join(node.SerializeToString() for node in graph.graph.node))
     metadata, detector = {entry.key: json.loads(entry.value) for entry in graph.metadata_props}, hsd.load(model)
     assert (metadata["names"], metadata["thresholds"]) == (detector.class_names, detector.thresholds)
+
+
+def test_the_bytes_that_add_an_input_are_onnxs(exported):
+    added = onnx.helper.make_tensor_value_info("least_score", onnx.TensorProto.FLOAT, None)
+    [image] = onnx.load(exported).graph.input
+    assert list(onnx.load_from_string(exported.read_bytes() + LEAST_SCORE_AS_INPUT).graph.input) == [image, added]
+
+
+@pytest.mark.parametrize("runtime", ["pytorch", "onnxruntime", "openvino"])
+@pytest.mark.parametrize("threshold", [0.05, 0.3, 0.7, 1])
+def test_a_threshold_spares_weak_detections_and_changes_no_other(runtime, threshold, exported, model, pictures):
+    detector = hsd.load(model, "float32") if runtime == "pytorch" else hsd.load(exported, "float32", runtime=runtime)
+    images = [cv2.imread(str(path)) for path in pictures]
+    for found, every in zip(detector(images, threshold), detector(images, 0), strict=True):
+        expected = every[every.scores >= threshold]
+        assert found.classes.tolist() == expected.classes.tolist()
+        np.testing.assert_allclose(found.boxes, expected.boxes, atol=1e-3)
+        np.testing.assert_allclose(found.scores, expected.scores, atol=1e-5)
+    computed = [np.count_nonzero(detector.runner(images, least)[1]) for least in (threshold, 0)]
+    assert computed[0] < computed[1]
 
 
 @pytest.mark.parametrize("size", [(170, 120), (61, 203), (901, 333)])

@@ -18,7 +18,7 @@ class BlobFinder:
 
     batch_size = 1
 
-    def __call__(self, images):
+    def __call__(self, images, _least_score):
         stats = cv2.connectedComponentsWithStats(np.ascontiguousarray(images[0][..., 0]))[2][1:, :4]
         boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:]]).astype(np.float32)
         scores = np.random.default_rng(int(boxes.sum())).uniform(0.6, 1, len(boxes))

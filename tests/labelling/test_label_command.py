@@ -24,7 +24,7 @@ class ColourRunner:
     def __init__(self, teacher, names):
         self.names = names
 
-    def __call__(self, images):
+    def __call__(self, images, _least_score):
         if ColourRunner.calls == ColourRunner.stop_after:
             raise KeyboardInterrupt
         ColourRunner.calls += 1

@@ -48,10 +48,12 @@ class Runner(Protocol):
 
     batch_size: int
 
-    def __call__(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def __call__(
+        self, images: Sequence[np.ndarray], least_score: float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(H, W, 3) BGR images of any sizes to boxes (B, D, 4), scores (B, D) and classes (B, D); 0 scores pad.
 
-        D is the most detections that the model gives.
+        D is the most detections that the model gives. Those below `least_score` may be left out.
         """
 
 
@@ -233,9 +235,10 @@ class Detector:
         return replace(found, picture=weakref.ref(picture))
 
     def _detect(self, images: Sequence[np.ndarray], least: np.ndarray | None) -> list[Detections]:
-        """Every detection. `least`, each class's threshold, only tells whether the limit has cost the caller any."""
+        """Every detection that reaches `least`, its class's threshold, and some that do not."""
         if not self.tile:
-            return self._run(images, least)
+            return self._run(images, least, 0.0 if least is None else min(least.min(), 1.0))
+        # A weak piece of an object still counts when tiles are merged.
         results = []
         for image in images:
             tiles = cut_tiles(image, self.tile)
@@ -243,9 +246,9 @@ class Detector:
             results.append(merge_tiles(tiles, [found for batch in batches for found in self._run(batch, least)]))
         return results
 
-    def _run(self, images: Sequence[np.ndarray], least: np.ndarray | None) -> list[Detections]:
+    def _run(self, images: Sequence[np.ndarray], least: np.ndarray | None, lowest: float = 0.0) -> list[Detections]:
         results = []
-        for image, boxes, scores, classes in zip(images, *self.runner(images), strict=True):
+        for image, boxes, scores, classes in zip(images, *self.runner(images, lowest), strict=True):
             results.append(Detections(boxes, scores, classes, self.class_names)[np.flatnonzero(scores)])
             # A list that is full of weak detections has lost only weaker ones.
             if least is not None and scores.all() and np.mean(scores >= least[classes]) > 0.5:

@@ -35,7 +35,7 @@ class Calibration(nn.Module):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
 
     def forward(self, scores: Tensor, classes: Tensor) -> Tensor:
-        """For scores and classes of any one shape. Padding stays 0."""
+        """For scores and classes whose shapes broadcast. Padding stays 0."""
         curves, lows, highs = self.curves[classes], self.edges[:-1], self.edges[1:]
         inside = scores.clamp(EPSILON, 1 - EPSILON).unsqueeze(-1)
         spans = (inside / (1 - inside)).log().maximum(lows).minimum(highs) - lows.clamp(min=0).minimum(highs)

@@ -20,9 +20,11 @@ from .calibration import Calibration
 from .head import Head, StageOutput
 from .layers import MapShape
 
-type Selector = Callable[[Tensor, Tensor, float, float, int, int], tuple[Tensor, Tensor, Tensor]]
+type Selector = Callable[[Tensor, Tensor, Tensor, float, int, int], tuple[Tensor, Tensor, Tensor]]
 # Gives each level's (H * W * N, 4) anchors.
 type AnchorSource = Callable[[Sequence[MapShape]], Sequence[Tensor]]
+
+RAW_SCORE_STEPS = 64
 
 
 class Network(nn.Module):
@@ -75,13 +77,14 @@ class Network(nn.Module):
             return self.head(features, self.anchors, skip_rejected)
 
     def detect(
-        self, images: Tensor, sizes: Tensor, select: Selector = select_detections
+        self, images: Tensor, sizes: Tensor, least_score: Tensor | float = 0.0, select: Selector = select_detections
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Find objects in warped images.
 
         Args:
             images: (B, 3, H, W), from `warp`.
             sizes: (B, 2) or (1, 2) integers, each picture's own height and width.
+            least_score: detections below this may be left out, which saves time. The others do not change.
             select: thresholding and NMS, which an export replaces with its own operators.
 
         Returns:
@@ -93,7 +96,8 @@ class Network(nn.Module):
         limits = self.architecture.selection
         limit = limits.max_detections
         floor = min(limits.score_threshold, self.calibration.floor) if self.calibration else limits.score_threshold
-        found = select(last.boxes, all_scores, floor, limits.nms_threshold, limit, length_step(limit))
+        least_raw = self._raw_score_below(least_score).clamp(min=floor)
+        found = select(last.boxes, all_scores, least_raw, limits.nms_threshold, limit, length_step(limit))
         if limits.vote_threshold < 1:
             grids = Grids(self.architecture.input_size, self.head.level_shapes)
             found = vote(found, last.boxes, all_scores, grids, limits.vote_threshold, limits.score_voters, limit)
@@ -113,6 +117,14 @@ class Network(nn.Module):
             if limits.score_threshold > floor:
                 scores = scores * (scores > limits.score_threshold)
         return pad_rows(boxes, limit), pad_rows(scores, limit), pad_rows(classes, limit)
+
+    def _raw_score_below(self, score: Tensor | float) -> Tensor:
+        """(1,), a raw score that no class's calibration lifts to `score`. Voting never raises one."""
+        raw = reached = torch.arange(RAW_SCORE_STEPS, device=self.anchors.device).unsqueeze(0) / RAW_SCORE_STEPS
+        if self.calibration:
+            classes = torch.arange(self.architecture.num_classes, device=raw.device).unsqueeze(1)
+            reached = self.calibration(raw, classes).amax(dim=0, keepdim=True)
+        return (raw * (reached < score)).amax(dim=1)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
         """A calibration does not outlast the weights that it was fitted to."""

@@ -14,7 +14,7 @@ CANDIDATES_PER_DETECTION = 4
 
 
 def select_detections(
-    boxes: Tensor, scores: Tensor, score_threshold: float, nms_threshold: float, limit: int, multiple: int
+    boxes: Tensor, scores: Tensor, score_threshold: Tensor | float, nms_threshold: float, limit: int, multiple: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Threshold, NMS per class, and the best `limit` of each image.
 

@@ -1,7 +1,7 @@
 """Batch norm's statistics for prediction, measured on batches that are large enough to hold every kind of sample.
 
-Training normalises a padded picture with the variance of its own small batch. The running average of such batches is far
-lower, so in prediction the padding is amplified from layer to layer, until it spoils the picture beside it.
+Training normalises a padded picture with the variance of its own small batch. The running average of such batches is
+far lower, so in prediction the padding is amplified from layer to layer, until it spoils the picture beside it.
 """
 
 from __future__ import annotations

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ...modeling import Network
 from ...modeling.folding import folded_copy
+from ..runtimes.metadata import LEAST_SCORE
 
 OUTPUTS = ("boxes", "scores", "classes")
 # What selection is given, (B, A, 4) and (B, A, K). They let an export be checked even where nothing is detected.
@@ -21,7 +22,7 @@ BODY_PREFIX = "body/"
 
 
 @torch.library.custom_op("hsd::non_max_suppression", mutates_args=())
-def _non_max_suppression(boxes: Tensor, scores: Tensor, limit: int, overlap: float, least: float) -> Tensor:
+def _non_max_suppression(boxes: Tensor, scores: Tensor, limit: int, overlap: float, least: Tensor) -> Tensor:
     """ONNX's operator: (B, A, 4) boxes and (B, K, A) scores to the (S, 3) image, class and anchor of each survivor."""
     raise RuntimeError("This operator exists only in an exported graph; PyTorch runs `select_detections`.")
 
@@ -31,13 +32,13 @@ def _survivors_shape(boxes: Tensor, *_: object) -> Tensor:
     return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), 3, dtype=torch.int64)
 
 
-def _in_onnx(boxes: Any, scores: Any, limit: int, overlap: float, least: float) -> Any:
-    limits: list[Any] = [op.Constant(value_ints=[limit]), *(op.Constant(value_floats=[x]) for x in (overlap, least))]
+def _in_onnx(boxes: Any, scores: Any, limit: int, overlap: float, least: Any) -> Any:
+    limits: list[Any] = [op.Constant(value_ints=[limit]), op.Constant(value_floats=[overlap]), least]
     return op.NonMaxSuppression(boxes, scores, *limits)
 
 
 def select_in_graph(
-    boxes: Tensor, scores: Tensor, score_threshold: float, nms_threshold: float, limit: int, multiple: int
+    boxes: Tensor, scores: Tensor, score_threshold: Tensor, nms_threshold: float, limit: int, multiple: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`select_detections`, with no loop over the images. D is enough for the survivors of all images together."""
     batch, anchors, num_classes = scores.shape
@@ -64,8 +65,12 @@ class Deployed(nn.Module):
         super().__init__()
         self.network = folded_copy(network)
         self.select = select
+        # In int8, ONNX Runtime puts the channels last, and would then broadcast these three numbers at a time.
+        for name, values in list(self.network.named_buffers(recurse=False)):
+            if name.startswith("pixel_"):
+                setattr(self.network, name, values.repeat(1, 1, network.architecture.input_size[1]))
 
-    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, image: Tensor, least_score: Tensor | float = 0.0) -> tuple[Tensor, ...]:
         probes: list[Tensor] = []
 
         def select(boxes: Tensor, scores: Tensor, *limits: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -73,7 +78,8 @@ class Deployed(nn.Module):
             return self.select(boxes, scores, *limits)
 
         sizes = torch.stack([torch.full((1,), side, dtype=torch.int64) for side in image.shape[1:3]], dim=1)
-        return *self.network.detect(self.network.warp(image.float().permute(0, 3, 1, 2)), sizes, select), *probes
+        warped = self.network.warp(image.float().permute(0, 3, 1, 2))
+        return *self.network.detect(warped, sizes, least_score, select), *probes
 
 
 def build_graph(network: Network) -> onnx.ModelProto:
@@ -84,9 +90,9 @@ def build_graph(network: Network) -> onnx.ModelProto:
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         exported = torch.onnx.export(
             Deployed(network).eval(),
-            (example,),
-            dynamic_shapes=({0: "batch", 1: "height", 2: "width"},),
-            input_names=["image"],
+            (example, torch.zeros(1)),
+            dynamic_shapes=({0: "batch", 1: "height", 2: "width"}, None),
+            input_names=["image", LEAST_SCORE],
             output_names=[*OUTPUTS, *PROBES],
             opset_version=op.version,
             custom_translation_table={torch.ops.hsd.non_max_suppression.default: _in_onnx},
@@ -98,6 +104,8 @@ def build_graph(network: Network) -> onnx.ModelProto:
 
 def _tidied(model: onnx.ModelProto) -> onnx.ModelProto:
     graph = model.graph
+    # The file has one input. HSD's runners make this constant a second one when they open it.
+    graph.initializer.append(onnx.helper.make_tensor(graph.input.pop().name, onnx.TensorProto.FLOAT, [1], [0.0]))
     as_floats = next(node.output[0] for node in graph.node if node.op_type == "Cast" and node.input == ["image"])
     for node in graph.node:
         if any(entry.key == "namespace" and "/network.body:" in entry.value for entry in node.metadata_props):

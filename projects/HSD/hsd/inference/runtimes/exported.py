@@ -19,7 +19,10 @@ from ...cores import limit_opencv_threads, thread_limit, usable_cores
 from ...errors import UserError
 from ...files import open_model
 from ...resizing import PADDING, Resizing
-from .metadata import Metadata
+from .metadata import LEAST_SCORE, Metadata
+
+# An ONNX model that holds only a float input of that name. Protobuf merges joined messages, so no parser is needed.
+LEAST_SCORE_AS_INPUT = b":\x15Z\x13\n\x0bleast_score\x12\x04\n\x02\x08\x01"
 
 
 class OnnxRunner:
@@ -41,12 +44,14 @@ class OnnxRunner:
         """`path` is only for messages."""
         raise NotImplementedError
 
-    def run(self, images: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
+    def run(self, images: Sequence[np.ndarray], least_score: float = 0.0) -> list[Sequence[np.ndarray]]:
         """Every output of the graph for each (1, H, W, 3) image."""
         raise NotImplementedError
 
-    def __call__(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        results = self.run([np.ascontiguousarray(image)[None] for image in images])
+    def __call__(
+        self, images: Sequence[np.ndarray], least_score: float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        results = self.run([np.ascontiguousarray(image)[None] for image in images], least_score)
         boxes, scores, classes, *_ = map(np.concatenate, zip(*results, strict=True))
         return boxes, scores, classes
 
@@ -81,12 +86,15 @@ class OnnxRuntimeRunner(OnnxRunner):
         options.intra_op_num_threads = thread_limit() or 0
         # Its default list can hold a provider that calls a cloud service.
         local = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
-        self.session = onnxruntime.InferenceSession(contents, options, providers=local)
+        self.session = onnxruntime.InferenceSession(contents + LEAST_SCORE_AS_INPUT, options, providers=local)
         self.metadata = Metadata.decode(self.session.get_modelmeta().custom_metadata_map, contents, path)
         self.resizing = None if precision == "float32" else self.metadata.resizing
 
-    def run(self, images: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
-        return [self._in_own_pixels(self.session.run(None, {"image": self._resized(own)}), own) for own in images]
+    def run(self, images: Sequence[np.ndarray], least_score: float = 0.0) -> list[Sequence[np.ndarray]]:
+        feed = {LEAST_SCORE: np.array([least_score], np.float32)}
+        return [
+            self._in_own_pixels(self.session.run(None, feed | {"image": self._resized(own)}), own) for own in images
+        ]
 
 
 @cache
@@ -112,7 +120,13 @@ class OpenVinoRunner(OnnxRunner):
         is_float32 = "float32" in (precision, self.metadata.precision)
         self.resizing = None if is_float32 else self.metadata.resizing
         graph.reshape([1, *(self.resizing.size if self.resizing else [-1, -1]), 3])
+        from openvino import opset13
+
+        least_score = opset13.parameter([1], np.float32)
+        graph.add_parameters([least_score])
         for operator in graph.get_ops():
+            if operator.get_friendly_name() == LEAST_SCORE:
+                operator.output(0).replace(least_score.output(0))
             # OpenVINO would keep a resize or a padding that changes nothing.
             if operator.get_type_name() in ("Interpolate", "Pad"):
                 source, result = operator.input_value(0), operator.output(0)
@@ -132,16 +146,17 @@ class OpenVinoRunner(OnnxRunner):
         model = self.compile(self.options | {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(streams)})
         return [model.create_infer_request() for _ in range(self.batch_size)]
 
-    def run(self, images: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
+    def run(self, images: Sequence[np.ndarray], least_score: float = 0.0) -> list[Sequence[np.ndarray]]:
+        least = np.array([least_score], np.float32)
         with self.lock:
             if len(images) == 1:
-                self.alone.infer(self._resized(images[0]), share_inputs=True, share_outputs=True)
+                self.alone.infer([self._resized(images[0]), least], share_inputs=True, share_outputs=True)
                 return [self._outputs(self.alone, images[0])]
             results = []
             for batch in batched(images, self.batch_size):
                 running = list(zip(self.side_by_side, batch, strict=False))
                 for request, image in running:
-                    request.start_async(self._resized(image), share_inputs=True)
+                    request.start_async([self._resized(image), least], share_inputs=True)
                 for request, image in running:
                     request.wait()
                     results.append(self._outputs(request, image))

@@ -13,6 +13,7 @@ from ...resizing import Resizing
 
 EXPORT_VERSION = 2
 VERSION_KEY = "hsd_export_version"
+LEAST_SCORE = "least_score"  # a constant in the graph, and `Network.detect`'s argument; older files lack it
 
 
 @dataclass(frozen=True)

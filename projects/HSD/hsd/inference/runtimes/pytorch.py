@@ -35,16 +35,18 @@ class TorchRunner:
                 raise UserError('The runtime "cuda-graph" needs a GPU. Use "auto".')
             self.network.forward = Replayed(self.network.forward)  # type: ignore[method-assign, assignment]
 
-    def __call__(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def __call__(
+        self, images: Sequence[np.ndarray], least_score: float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self.device.type == "cpu":
-            return self._detect(images)
+            return self._detect(images, least_score)
         with _GPU_TURN, true_float32():
-            return self._detect(images)
+            return self._detect(images, least_score)
 
     @torch.no_grad()
-    def _detect(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _detect(self, images: Sequence[np.ndarray], least_score: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         tensors = (torch.from_numpy(np.require(image, requirements=["C", "W"])).permute(2, 0, 1) for image in images)
         warped = torch.cat([self.network.warp(tensor.unsqueeze(0)) for tensor in tensors])
         sizes = torch.tensor([image.shape[:2] for image in images], device=self.device)
-        boxes, scores, classes = self.network.detect(warped, sizes)
+        boxes, scores, classes = self.network.detect(warped, sizes, least_score)
         return boxes.cpu().numpy(), scores.cpu().numpy(), classes.cpu().numpy()

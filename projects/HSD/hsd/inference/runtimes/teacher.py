@@ -39,7 +39,9 @@ class TeacherRunner:
             text = encoders.text_model(**tokens.to(self.device)).pooler_output
             self.queries = encoders.text_projection(text).unsqueeze(0)  # (1, C, E)
 
-    def __call__(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def __call__(
+        self, images: Sequence[np.ndarray], least_score: float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows = np.zeros((len(images), MOST_DETECTIONS, 6), np.float32)
         for own, image in zip(rows, images, strict=True):
             found = self._detect(image)
