@@ -33,6 +33,7 @@ INPUT:
   ANTIALIAS: True
   AUGMENTATION: jitter
   MOSAIC_AFTER: 15  # against overfitting, which only a longer run suffers
+  END_UNWARPED: True
 SOLVER:
   OPTIMIZER: AdamW
   IMS_PER_BATCH: 8

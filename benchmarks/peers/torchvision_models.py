@@ -22,7 +22,7 @@ from hsd.detections import Detections
 from hsd.engine.config import read_architecture
 from hsd.ops.depthwise import speed_up_depthwise
 
-from .training import as_rgb, fit, in_16_bits, keep_statistics, start_run
+from .training import as_rgb, fit, in_16_bits, start_run
 
 LIMITS = {"score_thresh": 0.01, "nms_thresh": 0.6, "detections_per_img": 200}
 
@@ -64,8 +64,6 @@ def train_and_detect(build, cfg, dataset, records, _folder):
     size = tuple(cfg.INPUT.SIZE)
     model, imagenet = build(len(dataset.class_names), size)
     model.to(memory_format=torch.channels_last).train()
-    if cfg.SOLVER.FREEZE_BACKBONE_NORM:
-        keep_statistics(imagenet)
     statistics = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
     model.transform = GeneralizedRCNNTransform(min(size), max(size), *statistics, fixed_size=size[::-1])
     speed_up_depthwise(model)

@@ -3,18 +3,15 @@
 import os
 import shutil
 
-import cv2
 import numpy as np
 import pytest
 
 from hsd.data import load_dataset
 from hsd.data.augmentation.mosaic import aim_part, mosaic
-from hsd.data.augmentation.orientation import orientation
 from hsd.data.augmentation.recipes import Augmentation, ssd_window
 from hsd.data.augmentation.samples import TrainingSamples
 from hsd.data.records import Sample
 from hsd.engine.config import load_config
-from hsd.engine.planning.pictures import UPRIGHT_ABOVE
 from hsd.engine.training.clock import Clock
 from hsd.engine.training.loader import TrainingLoader
 from tiny import options
@@ -126,7 +123,7 @@ def test_mosaics_start_at_their_epoch(scenes):
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-@pytest.mark.parametrize(("first_step", "seconds", "is_late"), [(0, 0, False), (90, 0, True), (0, 55, True)])
+@pytest.mark.parametrize(("first_step", "seconds", "is_late"), [(0, 0, False), (96, 0, True), (0, 58, True)])
 def test_a_run_ends_on_whole_pictures(first_step, seconds, is_late, workers, scenes):
     def first_images(mosaic_after):
         changes = {"SOLVER.MAX_ITER": 100, "SOLVER.MINUTES": 1, "SEED": 0, "DATALOADER.NUM_WORKERS": workers}
@@ -155,25 +152,6 @@ def test_an_unwarped_final_phase_leaves_the_boxes_where_they_are(final_unwarped,
         return boxes.shape == sample.boxes.shape and np.allclose(boxes, sample.boxes, atol=1e-3)
 
     assert all(is_unmoved(samples.draw(number, progress)) for number in range(30)) == is_still
-
-
-def written(texts, turn, rng):
-    """A picture with an object of each class: its text, at any angle if `turn`."""
-    tiles = []
-    for text in texts:
-        tile = cv2.putText(np.zeros((48, 48, 3), np.uint8), text, (14, 34), 0, rng.uniform(0.8, 1.1), (255,) * 3, 2)
-        angle = rng.uniform(-180, 180) if turn(text) else rng.uniform(-15, 15)
-        tile = cv2.warpAffine(tile, cv2.getRotationMatrix2D((24, 24), angle, 1), (48, 48))
-        tiles.append(cv2.add(tile, rng.integers(0, 60, tile.shape, np.uint8)))
-    classes = np.arange(len(texts))
-    return Sample("", np.hstack(tiles), np.array([8.0, 8, 40, 40]) + classes[:, None] * [48, 0, 48, 0], classes)
-
-
-@pytest.mark.parametrize(("upright", "count"), [("", 64), ("6", 64), ("6", 8), ("A", 8), ("-", 8)])
-def test_one_upright_class_gives_the_objects_a_way_up(upright, count):
-    rng = np.random.default_rng(0)
-    measured = orientation(written("6A-", lambda text: text != upright, rng) for _ in range(count))
-    assert measured > 0.2 if upright else measured < UPRIGHT_ABOVE
 
 
 @pytest.mark.parametrize("stretch", [0, 0.3])

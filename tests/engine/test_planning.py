@@ -126,13 +126,10 @@ def test_the_input_and_the_anchors_follow_the_data(shared):
 
 
 @pytest.mark.parametrize(
-    ("measured", "mine", "is_kept", "factor"),
-    [(5, {}, True, 0.05), (0.5, {}, False, 0.5), (5, {"SOLVER.FREEZE_BACKBONE_NORM": False}, False, 0.5)],
+    ("mine", "is_kept", "factor"),
+    [({}, False, 0.5), ({"SOLVER.FREEZE_BACKBONE_NORM": True, "SOLVER.BACKBONE_LR_FACTOR": 0.05}, True, 0.05)],
 )
-def test_a_backbone_that_knows_the_pictures_is_preserved(
-    measured, mine, is_kept, factor, model, scenes, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("hsd.engine.planning.pictures._familiarity", lambda *_: measured)
+def test_a_trained_backbone_changes_as_much_as_the_config_says(mine, is_kept, factor, model, scenes, tmp_path):
     changes = {"MODEL.WEIGHTS": model, "SOLVER.MAX_ITER": 1, "SOLVER.WARMUP_ITERS": 0, "SOLVER.WEIGHT_DECAY": 0}
     assert train(scenes, tmp_path, changes | mine) == 0
     old, new = weights(model), weights(tmp_path / "model_final.pth")
@@ -145,40 +142,6 @@ def test_a_backbone_that_knows_the_pictures_is_preserved(
     assert change("backbone.model.bn1.weight") / change("laterals.0.0.conv.weight") == pytest.approx(factor, rel=0.01)
 
 
-@pytest.mark.parametrize(
-    ("familiarity", "mine", "rotates"),
-    [
-        (0.5, {}, True),
-        (4.0, {}, False),
-        (0.5, {"INPUT.RANDOM_FLIP": "none"}, False),
-        (0.5, {"INPUT.MOSAIC_TURNS": False}, False),
-        (4.0, {"INPUT.MOSAIC_TURNS": True}, True),
-    ],
-)
-def test_objects_that_lie_at_any_angle_are_rotated(familiarity, mine, rotates, model, scenes, monkeypatch):
-    monkeypatch.setattr("hsd.engine.planning.pictures._familiarity", lambda *_: familiarity)
-    cfg = plan_training(load_config("HSD-N", options({"DATASETS.FOLDER": scenes, "MODEL.WEIGHTS": model} | mine))).cfg
-    assert build_augmentation(cfg).mosaic_rotation == rotates
-
-
-@pytest.mark.parametrize(
-    ("familiarity", "mine", "is_unwarped"),
-    [
-        (0.5, {}, True),
-        (4.0, {}, False),
-        (0.5, {"INPUT.ZOOM": [0.5, 2.0]}, False),
-        (0.5, {"INPUT.END_UNWARPED": False}, False),
-        (4.0, {"INPUT.END_UNWARPED": True}, True),
-    ],
-)
-def test_pictures_from_one_set_up_finish_unwarped(familiarity, mine, is_unwarped, model, scenes, monkeypatch):
-    monkeypatch.setattr("hsd.engine.planning.pictures._familiarity", lambda *_: familiarity)
-    cfg = plan_training(load_config("HSD-N", options({"DATASETS.FOLDER": scenes, "MODEL.WEIGHTS": model} | mine))).cfg
-    assert build_augmentation(cfg).final_unwarped == is_unwarped
-
-
-@pytest.mark.parametrize(("name", "rotates"), [("bccd", True), ("chess", False)])
-def test_cells_are_rotated_and_chess_pieces_are_not(name, rotates, shared):
-    words = ["DATASETS.FOLDER", str(shared / "data" / name), "MODEL.HSD.TRUNK.PRETRAINED", False, "MODEL.DEVICE", "cpu"]
-    cfg = plan_training(load_config("HSD-N", words)).cfg
-    assert rotates == cfg.INPUT.MOSAIC_TURNS
+def test_a_random_backbone_learns_at_the_full_rate_and_a_run_ends_unwarped(scenes):
+    cfg = planned("HSD-N", scenes)
+    assert cfg.SOLVER.BACKBONE_LR_FACTOR == 1 and not build_augmentation(cfg).at(1).warps

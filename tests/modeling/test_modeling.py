@@ -12,7 +12,6 @@ from hsd.engine.meta_arch import HSDDetector, build_network
 from hsd.errors import UserError
 from hsd.inference.runtimes.pytorch import TorchRunner
 from hsd.modeling.architecture import TopDownSettings
-from hsd.modeling.backbones.familiarity import familiarity
 from hsd.modeling.layers import MapShape, NonLocal
 from hsd.modeling.top_down import LocalTopDown
 from hsd.ops.depthwise import DepthwiseConv, speed_up_depthwise
@@ -63,23 +62,6 @@ def test_fast_depthwise_gradients_are_pytorchs(side, stride, size, reduced):
     gradients = torch.autograd.grad(output.float().square().sum(), (x, fast.weight))
     for ours, theirs in zip(gradients, torch.autograd.grad(plain(x).square().sum(), (x, plain.weight)), strict=True):
         assert (ours - theirs).norm() < (2e-2 if reduced else 1e-5) * theirs.norm()
-
-
-def test_pictures_are_familiar_if_they_are_varied_and_like_those_learnt():
-    torch.manual_seed(0)
-    network = build_network(tiny_config())
-
-    def pictures(count, low, high):
-        return torch.empty(count, 3, 1, 1).uniform_(low, high) + 20 * torch.randn(count, 3, 96, 128)
-
-    with torch.no_grad():
-        for _ in range(40):
-            network(pictures(8, 0, 255))
-    before = copy.deepcopy(network.state_dict())
-    varied, alike = (network.normalize(pictures(16, *levels)) for levels in ((0, 255), (20, 40)))
-    assert familiarity(network.body.backbone, varied) > 3 and familiarity(network.body.backbone, alike) < 1
-    torch.testing.assert_close(network.state_dict(), before)
-    assert all(module.training for module in network.modules())
 
 
 SMALL_BACKBONES = ["test_resnet", "test_efficientnet", "test_byobnet", "test_convnext", "test_nfnet", "test_vit"]

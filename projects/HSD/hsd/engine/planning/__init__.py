@@ -20,7 +20,6 @@ from ..config.files import flatten
 from ..datasets import class_settings, folder_names, read_training_data
 from .geometry import choose_anchors, choose_detection_limit, choose_input_size
 from .kept_classes import add_kept_classes
-from .pictures import choose_for_pictures
 from .schedule import choose_batch, choose_length, choose_rate, choose_rate_factors, choose_seed, choose_workers
 from .start import compare_data, for_fine_tuning, for_resuming, in_detectron2s_terms, report_classes, split_of
 
@@ -38,7 +37,6 @@ RULES: list[Callable[[Config, Dataset], dict[str, Any]]] = [
     choose_rate_factors,
     choose_length,
     choose_seed,
-    choose_for_pictures,
 ]
 
 

@@ -63,7 +63,9 @@ def choose_rate(cfg: Config, _: Dataset) -> dict[str, Any]:
 
 
 def choose_rate_factors(cfg: Config, _: Dataset) -> dict[str, Any]:
-    """A network that can already find objects has most to learn in its class vectors."""
+    """A network that can already find objects has most to learn in its class vectors. A random one has all to learn."""
+    if cfg.MODEL.HSD.FIT_TO_DATA and not (cfg.MODEL.HSD.TRUNK.PRETRAINED or cfg.MODEL.WEIGHTS):
+        return {"SOLVER.BACKBONE_LR_FACTOR": 1.0}
     architecture = read_architecture(cfg)
     if coco_model(architecture) is None:
         return {}
