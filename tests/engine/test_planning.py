@@ -125,6 +125,12 @@ def test_the_input_and_the_anchors_follow_the_data(shared):
     assert raccoon.INPUT.SIZE == [288, 384]  # 4:3 at the area of 320 x 320: large objects do not shrink it
 
 
+def test_only_a_run_that_is_short_of_time_gets_a_smaller_input(tmp_path):
+    write_scenes(tmp_path, {"train": 8, "val": 2}, size=(480, 640), objects=(1, 3), radii=(60, 90))
+    sizes = [planned("HSD-N", tmp_path, "SOLVER.MINUTES", minutes).INPUT.SIZE for minutes in (0, 1, 0.001)]
+    assert sizes == [[288, 384], [288, 384], [224, 288]]
+
+
 @pytest.mark.parametrize(
     ("mine", "is_kept", "factor"),
     [({}, False, 0.5), ({"SOLVER.FREEZE_BACKBONE_NORM": True, "SOLVER.BACKBONE_LR_FACTOR": 0.05}, True, 0.05)],

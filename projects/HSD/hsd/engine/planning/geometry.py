@@ -7,9 +7,13 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
+from detectron2.utils import comm
 
+from ...cores import usable_cores
 from ...data import Dataset
 from ...data.measures import input_shape, resized_box_sizes, view_sizes
+from ...hardware import reduced_dtype
 from ...resizing import Resizing
 from ..anchors import check_anchors
 from ..config import Config, read_architecture
@@ -24,6 +28,10 @@ SMALL_OBJECT = 28
 MIN_SCALE, MAX_SCALE = 0.7, 1.8
 # Enlarging pictures adds no detail, but up to a point it gives small objects the cells that they need.
 MAX_ENLARGEMENT = 1.5
+# A run by the clock gives up detail for samples until it can see this many objects of a mean class, or these epochs.
+ENOUGH_OBJECTS, ENOUGH_EPOCHS, MIN_HURRIED_SCALE = 3000, 10, 0.75
+# HSD-N's training speed on a core, of which a batch keeps only a few busy. Timing it would give each run another input.
+PIXELS_PER_MINUTE, BUSY_CORES = {torch.float32: 55e6, torch.bfloat16: 140e6}, 4
 MIN_BOXES_PER_LEVEL = 20
 # The papers' 200 detections suit their benchmarks. A user's pictures may hold far more objects than were labelled.
 OWN_DATA_DETECTIONS = 3000
@@ -40,8 +48,23 @@ def choose_input_size(cfg: Config, dataset: Dataset) -> dict[str, Any]:
     native = float(np.median(np.sqrt(views.prod(axis=1))))
     side = min(side * scale, max(native * (MAX_ENLARGEMENT if scale > 1 else 1), side * MIN_SCALE))
     size = input_shape(views, side)
-    logger.info("Input %d high and %d wide, from the pictures' shape and the objects' sizes.", *size)
+    if (scale := _hurried_scale(cfg, dataset, pixels := math.prod(size))) < 1:
+        size = input_shape(views, scale * math.sqrt(pixels))
+    logger.info("Input %d high and %d wide, from the pictures' shape, the objects' sizes and the time.", *size)
     return {"INPUT.SIZE": size}
+
+
+def _hurried_scale(cfg: Config, dataset: Dataset, pixels: int) -> float:
+    # A tile is as large as the user has found that its objects need.
+    if not cfg.SOLVER.MINUTES or cfg.MODEL.DEVICE != "cpu" or cfg.INPUT.TILE:
+        return 1.0
+    records = dataset.splits["train"]
+    objects_per_class = sum(len(record.boxes) for record in records) / len(dataset.class_names)
+    wanted = len(records) * min(ENOUGH_OBJECTS / objects_per_class, ENOUGH_EPOCHS)
+    rate = PIXELS_PER_MINUTE[reduced_dtype(torch.device("cpu"))] * min(usable_cores(), BUSY_CORES)
+    # The main process decides, since machines may differ.
+    affordable = comm.all_gather(cfg.SOLVER.MINUTES * rate / pixels)[0]
+    return float(np.clip(math.sqrt(affordable / wanted), MIN_HURRIED_SCALE, 1))
 
 
 def choose_anchors(cfg: Config, dataset: Dataset) -> dict[str, Any]:
