@@ -64,7 +64,7 @@ def register(dataset):
 
 
 class TorchvisionPredictor(Predictor):
-    def forward(self, features, offsets, wanted):
+    def forward(self, features, offsets, wanted, readout=None):
         if offsets is None:
             return super().forward(features, offsets, wanted)
         offsets = cap_at_border(offsets) if self.release_sampling else offsets

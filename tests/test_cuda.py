@@ -40,9 +40,8 @@ def test_the_network_and_the_loss_never_wait_for_the_host(device, loss, release,
     targets = Targets.pad([torch.tensor([[5.0, 5, 40, 50]])] * 2, [torch.tensor([1])] * 2, torch.device(device))
 
     def step():
-        sum(
-            detection_losses(network(images, skip_rejected=True), targets, network.architecture.loss).values()
-        ).backward()
+        network(images, only_detections=True)
+        sum(detection_losses(network(images), targets, network.architecture.loss).values()).backward()
 
     step()
     assert all(parameter.grad.device.type == device for parameter in network.head.parameters())

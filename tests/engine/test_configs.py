@@ -19,8 +19,8 @@ from hsd.inference.export import export
 from hsd.inference.model_file import ModelFile
 from tiny import CONFIGS, train
 
-# An export takes a quarter of a minute. Between them, these have every kind of layer but those of the tests' own model.
-EXPORTED = ["HSD-N", "HSD-LTD-VGG16-320", "SSD-VGG16-300", "LTD-MobileNet-300", "released/HSD-R101-512"]
+# An export takes a quarter of a minute. Between them, these have every kind of layer but HSD-N's, which other tests export.
+EXPORTED = ["HSD-LTD-VGG16-320", "SSD-VGG16-300", "LTD-MobileNet-300", "released/HSD-R101-512"]
 
 
 def objects_on_every_level(network):

@@ -51,7 +51,7 @@ def test_weight_first_as_gpus_and_exports_run_it(inputs, monkeypatch):
 
 
 @pytest.mark.parametrize("share_wanted", [1, 0.2, 0])
-@pytest.mark.parametrize("form", [ops.sample_first, ops.deform_conv])
+@pytest.mark.parametrize("form", [ops._only_at, ops.deform_conv])
 def test_only_wanted_cells(inputs, form, share_wanted):
     wanted = torch.rand(2, 5, 7) < share_wanted
     assert_same_with_gradients(lambda *tensors: form(*tensors, wanted), inputs, wanted.unsqueeze(1))

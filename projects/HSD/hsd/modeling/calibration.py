@@ -10,6 +10,7 @@ from torch import Tensor, nn
 # The raw score keeps this share, so that scores stay apart where the sigmoid is flat. Ties would cost AP.
 RAW_SHARE = 0.01
 EPSILON = 1e-6
+RAW_SCORE_STEPS = 64
 
 
 class Calibration(nn.Module):
@@ -20,6 +21,7 @@ class Calibration(nn.Module):
 
     edges: Tensor
     curves: Tensor
+    highest: Tensor  # what each of `_raw_steps` becomes in the class that lifts it most
 
     def __init__(self, edges: Sequence[float], curves: Sequence[Sequence[float]], floor: float) -> None:
         """
@@ -33,6 +35,8 @@ class Calibration(nn.Module):
         # These are no weights: training neither changes them nor starts from them.
         for name, values in (("edges", edges), ("curves", curves)):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
+        by_class = self(_raw_steps(self.curves.device), torch.arange(len(curves)).unsqueeze(1))
+        self.register_buffer("highest", by_class.amax(dim=0, keepdim=True), persistent=False)
 
     def forward(self, scores: Tensor, classes: Tensor) -> Tensor:
         """For scores and classes whose shapes broadcast. Padding stays 0."""
@@ -41,3 +45,13 @@ class Calibration(nn.Module):
         spans = (inside / (1 - inside)).log().maximum(lows).minimum(highs) - lows.clamp(min=0).minimum(highs)
         probabilities = ((curves[..., :-1] * spans).sum(dim=-1) + curves[..., -1]).sigmoid()
         return (1 - RAW_SHARE) * probabilities * (scores > 0) + RAW_SHARE * scores
+
+
+def raw_score_below(score: Tensor | float, calibration: Calibration | None, device: torch.device) -> Tensor:
+    """(1,), a raw score that no class's calibration lifts to `score`. Voting never raises one."""
+    raw = _raw_steps(device)
+    return (raw * ((calibration.highest if calibration else raw) < score)).amax(dim=1)
+
+
+def _raw_steps(device: torch.device) -> Tensor:
+    return torch.arange(RAW_SCORE_STEPS, device=device).unsqueeze(0) / RAW_SCORE_STEPS

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 class ClassVectors(nn.Module):
     """Reads classifiers that give 1 + E outputs: the log odds of background, and an embedding.
 
-    Both steps are linear, so the embedding itself is never computed, and prediction costs what K + 1 plain outputs do.
+    Both steps are linear, so a `readout` folds them into one, which costs what K + 1 plain outputs do.
     """
 
     def __init__(self, num_classes: int, length: int) -> None:
@@ -24,6 +25,14 @@ class ClassVectors(nn.Module):
     def readout(self) -> Tensor:
         """(1 + K, 1 + E), which passes the first output on, and compares the others with each class."""
         return torch.block_diag(self.weight.new_ones(1, 1), self.weight)
+
+    def objectness_readout(self) -> Tensor:
+        """(1, 1 + E), which passes only the first output on."""
+        return F.pad(self.weight.new_ones(1, 1), (0, self.weight.shape[1]))
+
+    def shares(self, embeddings: Tensor) -> Tensor:
+        """(..., E) to each class's (..., K) share of the objectness."""
+        return F.linear(embeddings, self.weight, self.bias).softmax(dim=-1)
 
     def forward(self, outputs: Tensor) -> Tensor:
         """(..., 1 + K) outputs of the readout to logits whose softmax is the objectness times each class's share."""

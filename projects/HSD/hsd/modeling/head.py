@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..ops.boxes import decode_boxes
 from .architecture import Architecture
@@ -18,6 +19,8 @@ from .stage import ROC, Predictor
 # A box's size takes the errors of two edges, and its centre only their mean.
 NOISE_BY_DELTA = (1.0, 1.0, 1.5, 1.5)
 ALIGNED_OBJECT_PRIOR = 0.01
+# With fewer classes, it is faster to score them at every anchor than to draw up a shortlist.
+SHORTLIST_CLASSES = 24
 
 
 class StageOutput(NamedTuple):
@@ -30,6 +33,7 @@ class StageOutput(NamedTuple):
     logits: Tensor  # (B, A, K + 1) in the last stage and (B, A, 2) before it; background first
     kept: Tensor  # (B, A): false where an earlier stage rejected the box
     offsets: list[Tensor | None]  # by level, (B, N * 18, H, W): where the classifier sampled
+    features: Sequence[Tensor] = ()  # by level, (B, C, H, W): what it sampled
 
 
 class Head(nn.Module):
@@ -60,6 +64,7 @@ class Head(nn.Module):
         length = settings.class_embedding
         self.classes = ClassVectors(architecture.num_classes, length) if length else None
         self._needs_readout = bool(length)
+        self.shortlists = bool(length and settings.offset_convs) and architecture.num_classes >= SHORTLIST_CLASSES
         self.stages = nn.ModuleList(
             nn.ModuleList(
                 ROC(shape.channels, per_cell, scores, settings, index == 0, backend)
@@ -91,13 +96,15 @@ class Head(nn.Module):
             for index, box_weights in enumerate(self.box_weights):
                 self._rocs(index)[level].start_on_boxes(sizes, box_weights, span, is_first=index == 0)
 
-    def forward(self, features: list[list[Tensor]], anchors: Tensor, skip_rejected: bool) -> list[StageOutput]:
+    def forward(self, features: list[list[Tensor]], anchors: Tensor, only_detections: bool) -> list[StageOutput]:
         """Run every stage, in float32.
 
         Args:
             features: each stage's levels.
             anchors: (A, 4).
-            skip_rejected: allows meaningless outputs wherever `kept` is false, which saves time.
+            only_detections: saves the time of what `find_candidates` does not read. Outputs are then meaningless
+                wherever `kept` is false, and so are the logits of a stage that rejects nothing. A head that
+                `shortlists` gives two logits in its last stage too.
         """
         references = anchors.expand(features[0][0].shape[0], -1, -1)
         kept = torch.ones_like(references[..., 0], dtype=torch.bool)
@@ -107,18 +114,20 @@ class Head(nn.Module):
             if outputs and self.reject_threshold > 0:  # some runtimes round a small sigmoid to 0
                 background, foreground = outputs[-1].logits.detach().unbind(-1)
                 kept = kept & (torch.sigmoid(foreground - background) > self.reject_threshold)
-            wanted = self._cells_with(kept) if skip_rejected and outputs else [None] * len(levels)
-            rocs, classes = self._rocs(index), self.classes if index == len(self.stages) - 1 else None
-            readout = classes.readout() if classes is not None and self._needs_readout else None
+            wanted = self._cells_with(kept) if only_detections and outputs else [None] * len(levels)
+            rocs, is_last = self._rocs(index), index == len(self.stages) - 1
+            readout = self._readout(only_detections) if is_last else None
+            scored = is_last or self.reject_threshold > 0 or not only_detections
             per_level = [
-                roc(level.float(), level_offsets, cells, readout)
+                roc(level.float(), level_offsets, cells, readout, scored)
                 for roc, level, level_offsets, cells in zip(rocs, levels, offsets, wanted, strict=True)
             ]
             level_deltas, moved, level_logits = map(list, zip(*per_level, strict=True))
             deltas, logits = self._by_anchor(level_deltas), self._by_anchor(level_logits)
-            logits = logits if classes is None else classes(logits)
+            if is_last and self.classes is not None:
+                logits = F.pad(logits, (0, 1)) if only_detections and self.shortlists else self.classes(logits)
             boxes = decode_boxes(deltas.detach(), references, box_weights)
-            outputs.append(StageOutput(references, deltas, box_weights, boxes, logits, kept, moved))
+            outputs.append(StageOutput(references, deltas, box_weights, boxes, logits, kept, moved, levels))
             if self.training and self.box_noise and len(outputs) < len(self.stages):
                 disturbed = [self._disturbed(own.detach(), box_weights) for own in level_deltas]
                 boxes = decode_boxes(self._by_anchor(disturbed), references, box_weights)
@@ -129,7 +138,7 @@ class Head(nn.Module):
     @torch.no_grad()
     def fold_classes(self) -> None:
         """Multiply the class vectors into the classifiers once, for prediction only."""
-        if self.classes is not None and self._needs_readout:
+        if self.classes is not None and self._needs_readout and not self.shortlists:
             for classify in self.last_classifiers():
                 weight, bias = classify.followed_by(self.classes.readout())
                 classify.weight, classify.bias = nn.Parameter(weight), None if bias is None else nn.Parameter(bias)
@@ -137,6 +146,11 @@ class Head(nn.Module):
 
     def last_classifiers(self) -> list[Predictor]:
         return [roc.classify for roc in self._rocs(-1)]
+
+    def _readout(self, only_detections: bool) -> Tensor | None:
+        if self.classes is None or not self._needs_readout:
+            return None
+        return self.classes.objectness_readout() if only_detections and self.shortlists else self.classes.readout()
 
     def _rocs(self, stage: int) -> Sequence[ROC]:
         return cast(Sequence[ROC], self.stages[stage])

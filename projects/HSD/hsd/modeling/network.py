@@ -16,15 +16,14 @@ from ..resizing import PADDING
 from .architecture import Architecture
 from .backbones import pixel_statistics
 from .body import Body
-from .calibration import Calibration
+from .calibration import Calibration, raw_score_below
+from .candidates import Candidates, find_candidates
 from .head import Head, StageOutput
 from .layers import MapShape
 
 type Selector = Callable[[Tensor, Tensor, Tensor, float, int, int], tuple[Tensor, Tensor, Tensor]]
 # Gives each level's (H * W * N, 4) anchors.
 type AnchorSource = Callable[[Sequence[MapShape]], Sequence[Tensor]]
-
-RAW_SCORE_STEPS = 64
 
 
 class Network(nn.Module):
@@ -69,20 +68,27 @@ class Network(nn.Module):
         images = (images - self.pixel_mean) / self.pixel_std
         return images.to(next(self.body.parameters()).dtype, memory_format=torch.channels_last)
 
-    def forward(self, images: Tensor, skip_rejected: bool = False) -> list[StageOutput]:
+    def forward(self, images: Tensor, only_detections: bool = False) -> list[StageOutput]:
         """Every stage's outputs for (B, 3, H, W) warped images."""
         features = self.body(self.normalize(images))
         # Eight bits of mantissa cannot hold a box or a sample position.
         with torch.autocast(images.device.type, enabled=False):
-            return self.head(features, self.anchors, skip_rejected)
+            return self.head(features, self.anchors, only_detections)
 
-    def detect(
-        self, images: Tensor, sizes: Tensor, least_score: Tensor | float = 0.0, select: Selector = select_detections
+    def propose(self, images: Tensor) -> Candidates:
+        """For (B, 3, H, W) warped images."""
+        return find_candidates(self.head, self(images, only_detections=True)[-1])
+
+    def detect(self, images: Tensor, sizes: Tensor, least_score: float = 0.0) -> tuple[Tensor, Tensor, Tensor]:
+        """Find objects in (B, 3, H, W) warped images; see `choose`."""
+        return self.choose(self.propose(images), sizes, least_score, select_detections)
+
+    def choose(
+        self, candidates: Candidates, sizes: Tensor, least_score: Tensor | float, select: Selector
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Find objects in warped images.
+        """NMS, voting and calibration.
 
         Args:
-            images: (B, 3, H, W), from `warp`.
             sizes: (B, 2) or (1, 2) integers, each picture's own height and width.
             least_score: detections below this may be left out, which saves time. The others do not change.
             select: thresholding and NMS, which an export replaces with its own operators.
@@ -91,16 +97,14 @@ class Network(nn.Module):
             boxes (B, D, 4) in each picture's own pixels, scores (B, D) and classes (B, D), padded with score 0.
             D is the limit on detections.
         """
-        last = self(images, skip_rejected=True)[-1]
-        all_scores = last.logits.softmax(dim=-1)[..., 1:] * last.kept.unsqueeze(-1)
         limits = self.architecture.selection
         limit = limits.max_detections
         floor = min(limits.score_threshold, self.calibration.floor) if self.calibration else limits.score_threshold
-        least_raw = self._raw_score_below(least_score).clamp(min=floor)
-        found = select(last.boxes, all_scores, least_raw, limits.nms_threshold, limit, length_step(limit))
+        least_raw = raw_score_below(least_score, self.calibration, sizes.device).clamp(min=floor)
+        found = select(candidates.boxes, candidates.scores, least_raw, limits.nms_threshold, limit, length_step(limit))
         if limits.vote_threshold < 1:
-            grids = Grids(self.architecture.input_size, self.head.level_shapes)
-            found = vote(found, last.boxes, all_scores, grids, limits.vote_threshold, limits.score_voters, limit)
+            grids = Grids(self.architecture.input_size, self.head.level_shapes, candidates.rows)
+            found = vote(found, *candidates[:2], grids, limits.vote_threshold, limits.score_voters, limit)
         boxes, scores, classes = found
         heights, widths = sizes.unbind(1)
         rows, columns = self.architecture.resizing.fitted(heights, widths, minimum=torch.clamp_max)
@@ -117,14 +121,6 @@ class Network(nn.Module):
             if limits.score_threshold > floor:
                 scores = scores * (scores > limits.score_threshold)
         return pad_rows(boxes, limit), pad_rows(scores, limit), pad_rows(classes, limit)
-
-    def _raw_score_below(self, score: Tensor | float) -> Tensor:
-        """(1,), a raw score that no class's calibration lifts to `score`. Voting never raises one."""
-        raw = reached = torch.arange(RAW_SCORE_STEPS, device=self.anchors.device).unsqueeze(0) / RAW_SCORE_STEPS
-        if self.calibration:
-            classes = torch.arange(self.architecture.num_classes, device=raw.device).unsqueeze(1)
-            reached = self.calibration(raw, classes).amax(dim=0, keepdim=True)
-        return (raw * (reached < score)).amax(dim=1)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
         """A calibration does not outlast the weights that it was fitted to."""

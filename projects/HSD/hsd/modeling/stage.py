@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..ops.deform_conv import TAPS, cap_at_border, deform_conv
+from ..ops.deform_conv import TAPS, cap_at_border, deform_conv, sample_first
 from .architecture import HeadSettings
 
 HIDDEN_OFFSET_CHANNELS = 12
@@ -35,6 +35,14 @@ class Predictor(nn.Module):
         outputs = deform_conv(features, offsets, weight, wanted, self.backend)
         return outputs if bias is None else outputs + bias.view(-1, 1, 1)
 
+    def at(self, features: Tensor, offsets: Tensor, cells: Tensor) -> Tensor:
+        """(B, M * N, O), at (B, M) indices among the H * W cells."""
+        outputs = sample_first(
+            features, cap_at_border(offsets) if self.release_sampling else offsets, self.weight, cells
+        )
+        outputs = outputs if self.bias is None else outputs + self.bias
+        return outputs.unflatten(2, (offsets.shape[1] // (2 * TAPS), -1)).flatten(1, 2)
+
     def followed_by(self, readout: Tensor) -> tuple[Tensor, Tensor | None]:
         """The weight and bias that give the (R, O) `readout` times each anchor's outputs, without computing those."""
         outputs, channels = readout.shape[1], self.weight.shape[1]
@@ -59,12 +67,16 @@ class ROC(nn.Module):
         self.classify = Predictor(channels, anchors, scores, as_released, backend)
 
     def forward(
-        self, features: Tensor, offsets: Tensor | None, wanted: Tensor | None, readout: Tensor | None = None
+        self, features: Tensor, offsets: Tensor | None, wanted: Tensor | None, readout: Tensor | None, scored: bool
     ) -> tuple[Tensor, Tensor | None, Tensor]:
-        """Returns deltas (B, N * 4, H, W), the summed offsets (B, N * 18, H, W) and logits (B, N * scores, H, W)."""
+        """Returns deltas (B, N * 4, H, W), the summed offsets (B, N * 18, H, W) and logits (B, N * scores, H, W).
+
+        Unless `scored`, the logits are two zeros an anchor.
+        """
         deltas = self.regress(features, offsets, wanted)
         offsets = self.follow(deltas, offsets)
-        return deltas, offsets, self.classify(features, offsets, wanted, readout)
+        logits = self.classify(features, offsets, wanted, readout) if scored else torch.zeros_like(deltas[:, ::2])
+        return deltas, offsets, logits
 
     def follow(self, deltas: Tensor, offsets: Tensor | None) -> Tensor | None:
         """The earlier stages' (B, N * 18, H, W) offsets, moved on by (B, N * 4, H, W) deltas."""

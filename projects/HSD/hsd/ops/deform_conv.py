@@ -23,7 +23,8 @@ from torch.nn import functional as F
 
 from ..hardware import true_float32
 from . import detectron2_kernel
-from .sampling import bilinear_corners, sum_samples
+from .boxes import take
+from .sampling import sample_channels, sum_samples
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ def deform_conv(
     # Counting cells would stall a GPU, and an exported graph cannot branch on the count.
     may_skip = outputs >= SPARSE_MIN_OUTPUTS and features.is_cpu and not torch.compiler.is_exporting()
     if wanted is not None and may_skip and wanted.sum() <= SPARSE_MAX_SHARE * wanted.numel():
-        return sample_first(features, offsets, weight, wanted)
+        return _only_at(features, offsets, weight, wanted)
     return weight_first(features, offsets, weight)
 
 
@@ -62,23 +63,24 @@ def weight_first(features: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
     return sum_samples(shares, sample_positions(offsets), groups)
 
 
-def sample_first(features: Tensor, offsets: Tensor, weight: Tensor, wanted: Tensor) -> Tensor:
-    """Sample every channel at the M cells of the (B, H, W) mask `wanted`, and multiply once. Other cells are zero."""
-    batch, channels, height, width = features.shape
+def sample_first(features: Tensor, offsets: Tensor, weight: Tensor, cells: Tensor) -> Tensor:
+    """Sample every channel at (B, M) indices among the H * W cells, and multiply once. Gives (B, M, N * O)."""
     groups = _num_groups(features, offsets, weight)
-    image, row, column = wanted.nonzero(as_tuple=True)
-    # (M, groups, 9, anchors a group, 2): the order of a channels-last weight, which then needs no copy.
-    positions = sample_positions(offsets)[image, :, :, row, column].unflatten(1, (groups, -1, TAPS)).transpose(2, 3)
-
-    cells, nearness = bilinear_corners(positions, image, height, width)
-    table = features.permute(0, 2, 3, 1).reshape(-1, channels)
-    samples = F.embedding_bag(cells.reshape(-1, 4), table, per_sample_weights=nearness.reshape(-1, 4), mode="sum")
-
+    by_cell = take(sample_positions(offsets).flatten(3).permute(0, 3, 1, 2), cells)
+    # By group, then tap, then anchor: the order of a channels-last weight, which then needs no copy.
+    positions = by_cell.unflatten(2, (groups, -1, TAPS)).transpose(3, 4).flatten(2, 4)
     kernels = weight.permute(0, 2, 3, 1).reshape(groups, -1, TAPS * weight.shape[1])
-    values = torch.einsum("mgi,goi->mgo", samples.view(len(image), groups, kernels.shape[2]), kernels)
-    result = features.new_zeros(batch, height, width, weight.shape[0])
-    result[image, row, column] = values.flatten(1)
-    return result.permute(0, 3, 1, 2)
+    samples = sample_channels(features, positions).reshape(-1, groups, kernels.shape[2])
+    values = samples.transpose(0, 1) @ kernels.transpose(1, 2)
+    return values.transpose(0, 1).reshape(*cells.shape, weight.shape[0])
+
+
+def _only_at(features: Tensor, offsets: Tensor, weight: Tensor, wanted: Tensor) -> Tensor:
+    """(B, N * O, H, W), which may be zero outside the (B, H, W) mask `wanted`."""
+    cells = wanted.flatten(1).byte().topk(int(wanted.sum(dim=(1, 2)).max())).indices
+    result = features.new_zeros(len(wanted), wanted[0].numel(), len(weight))
+    result[torch.arange(len(cells)).unsqueeze(1), cells] = sample_first(features, offsets, weight, cells)
+    return result.unflatten(1, wanted.shape[1:]).permute(0, 3, 1, 2)
 
 
 @cache

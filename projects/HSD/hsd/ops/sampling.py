@@ -25,6 +25,24 @@ def bilinear_corners(positions: Tensor, image: Tensor, height: int, width: int) 
     return ((first_row + rows.long()) * width + columns.long()) * inside, weights
 
 
+def sample_channels(features: Tensor, positions: Tensor) -> Tensor:
+    """All channels of (B, C, H, W) features at (B, M, T, 2) positions, as (B, M, T, C)."""
+    batch, channels, height, width = features.shape
+    if torch.compiler.is_exporting():  # ONNX has no operator for a weighted sum of rows
+        grid = _as_grid(positions, -1, height, width)
+        return F.grid_sample(features, grid, align_corners=False).permute(0, 2, 3, 1)
+    cells, nearness = bilinear_corners(positions, torch.arange(batch, device=features.device), height, width)
+    table = features.permute(0, 2, 3, 1).reshape(-1, channels)
+    samples = F.embedding_bag(cells.reshape(-1, 4), table, per_sample_weights=nearness.reshape(-1, 4), mode="sum")
+    return samples.view(*positions.shape[:-1], channels)
+
+
+def _as_grid(positions: Tensor, dim: int, height: int, width: int) -> Tensor:
+    """From y, x along `dim` to `grid_sample`'s x, y, which run from -1 to 1."""
+    y, x = positions.split(1, dim=dim)
+    return torch.cat([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], dim=dim)
+
+
 def sum_samples(maps: Tensor, positions: Tensor, groups: int) -> Tensor:
     """Sample each of T maps at its own positions, and sum each of `groups` runs of consecutive maps.
 
@@ -43,10 +61,7 @@ def sum_samples(maps: Tensor, positions: Tensor, groups: int) -> Tensor:
 def _sum_samples(maps: Tensor, positions: Tensor, groups: int) -> Tensor:
     taps, _, height, width = positions.shape[1:]
     outputs = maps.shape[1] // taps
-    y, x = positions.split(1, dim=2)
-    grid = torch.cat([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], dim=2).permute(
-        0, 1, 3, 4, 2
-    )
+    grid = _as_grid(positions, 2, height, width).permute(0, 1, 3, 4, 2)
     by_tap = maps.reshape(-1, outputs, height, width)
     samples = F.grid_sample(by_tap, grid.reshape(-1, height, width, 2), align_corners=False)
     summed = samples.reshape(-1, taps // groups, outputs * height * width).sum(dim=1)

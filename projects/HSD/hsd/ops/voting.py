@@ -26,6 +26,7 @@ INERTIA = 2e-4
 class Grids(NamedTuple):
     input_size: Sequence[int]
     levels: Sequence[tuple[int, int, int]]  # rows, columns, and anchors a cell
+    places: Tensor | None = None  # (B, A): where each anchor's box is, if only some were scored
 
 
 def length_step(limit: int) -> int:
@@ -58,6 +59,7 @@ def vote(
         floor = best[..., -1:]
     else:
         voters = _anchors_around(found, grids)
+        voters = voters if grids.places is None else take(grids.places, voters)
     proposed = take(boxes, voters)
     backing = (take(scores.flatten(1), voters * scores.shape[2] + classes.unsqueeze(-1)) - floor).relu()
     votes = backing / (1 - least_iou) * (box_iou(found.unsqueeze(2), proposed) - least_iou).relu()

@@ -130,6 +130,7 @@ def _check_on_scenes(contents: bytes, network: Network, model: ModelFile) -> Che
             # The model does not compute the boxes of rejected anchors.
             is_same = (np.abs(boxes - our_boxes).max(axis=1) <= limits.box) | ~our_scores.any(axis=1)
             is_same &= np.abs(scores - our_scores).max(axis=1) <= limits.score
+            is_same |= _at_the_cut(our_scores, scores, limits.score)
             if (~is_same).sum() > math.ceil(limits.share_off * len(is_same)):
                 raise _Disagreement(model, runtime, f"{(~is_same).sum()} of its {len(is_same)} boxes differ")
             found = [Detections(boxes, scores, classes, model.class_names) for boxes, scores, classes in (ours, theirs)]
@@ -137,6 +138,13 @@ def _check_on_scenes(contents: bytes, network: Network, model: ModelFile) -> Che
         logger.info("In %s at precision %s, the graph gives the model's boxes and scores.", runtime, precision)
 
     return check
+
+
+def _at_the_cut(ours: np.ndarray, theirs: np.ndarray, tolerance: float) -> np.ndarray:
+    """(A,) from (A, K) scores: anchors that only one shortlist holds, by rounding. A plain background ties many."""
+    our_objectness, their_objectness = ours.sum(axis=1), theirs.sum(axis=1)
+    cut = our_objectness.min(initial=1, where=our_objectness > 0)
+    return (ours.any(axis=1) != theirs.any(axis=1)) & (our_objectness + their_objectness <= cut + tolerance)
 
 
 def _check_on_data(contents: bytes, int8: bool, network: Network, model: ModelFile, dataset: Dataset) -> Check:

@@ -9,6 +9,7 @@ from typing import Any
 import onnx
 import torch
 from onnxscript import opset18 as op
+from onnxscript import optimizer
 from torch import Tensor, nn
 
 from ...modeling import Network
@@ -71,15 +72,9 @@ class Deployed(nn.Module):
                 setattr(self.network, name, values.repeat(1, 1, network.architecture.input_size[1]))
 
     def forward(self, image: Tensor, least_score: Tensor | float = 0.0) -> tuple[Tensor, ...]:
-        probes: list[Tensor] = []
-
-        def select(boxes: Tensor, scores: Tensor, *limits: Any) -> tuple[Tensor, Tensor, Tensor]:
-            probes.extend([boxes, scores])
-            return self.select(boxes, scores, *limits)
-
         sizes = torch.stack([torch.full((1,), side, dtype=torch.int64) for side in image.shape[1:3]], dim=1)
-        warped = self.network.warp(image.float().permute(0, 3, 1, 2))
-        return *self.network.detect(warped, sizes, least_score, select), *probes
+        candidates = self.network.propose(self.network.warp(image.float().permute(0, 3, 1, 2)))
+        return *self.network.choose(candidates, sizes, least_score, self.select), *candidates.by_anchor()
 
 
 def build_graph(network: Network) -> onnx.ModelProto:
@@ -122,4 +117,5 @@ def _tidied(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def drop_probes(graph: onnx.ModelProto) -> onnx.ModelProto:
     del graph.graph.output[len(OUTPUTS) :]
+    optimizer.remove_unused_nodes(graph)
     return graph
