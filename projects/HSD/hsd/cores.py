@@ -1,9 +1,11 @@
-"""How many cores this process may use. In a container, the machine's own count can be far more."""
+"""This process's cores and memory. In a container, the machine's own count of cores can be far more."""
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
+import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 MEMBERSHIPS, CONTROL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def usable_cores() -> int:
@@ -28,6 +32,14 @@ def limit_opencv_threads() -> None:
     import cv2
 
     cv2.setNumThreads(min(cv2.getNumThreads(), usable_cores()))
+
+
+def reuse_freed_memory() -> None:
+    """Stop glibc from handing every large array back to the kernel, only to fault it in again for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**29)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**30)
 
 
 def read_ahead[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], depth: int) -> Iterator[Result]:

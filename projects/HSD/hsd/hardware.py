@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
-from .cores import limit_opencv_threads, usable_cores
+from .cores import limit_opencv_threads, reuse_freed_memory, usable_cores
 from .errors import UserError
-
-# From glibc's malloc.h.
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -58,12 +53,4 @@ def prepare_process() -> None:
     if usable_cores() < torch.get_num_threads():
         torch.set_num_threads(usable_cores())
     limit_opencv_threads()
-    _reuse_freed_memory()
-
-
-def _reuse_freed_memory() -> None:
-    """Stop glibc from handing every large tensor back to the kernel, only to fault it in again on the next step."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 2**29)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+    reuse_freed_memory()

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
 
 # The grey to the right of a picture, or below it, that does not fill the input.
 PADDING = 114
@@ -42,3 +45,16 @@ class Resizing(NamedTuple):
         fitted = self.fitted(height, width, minimum)
         first = minimum(height, 2 * fitted[0]), minimum(width, 2 * fitted[1])
         return [first, fitted] if self.antialias else [fitted]
+
+    def in_bytes(self, image: np.ndarray) -> np.ndarray:
+        """An (H, W, 3) picture as the input, by OpenCV.
+
+        That rounds the pixels, as bfloat16 does anyway, and saves converting the whole picture to floats.
+        """
+        import cv2  # `hsd --help` reads this module
+
+        for size in self.steps(*image.shape[:2]):
+            if size != image.shape[:2]:
+                image = cv2.resize(image, size[::-1], interpolation=cv2.INTER_LINEAR)
+        rows, columns = self.size[0] - size[0], self.size[1] - size[1]
+        return cv2.copyMakeBorder(image, 0, rows, 0, columns, cv2.BORDER_CONSTANT, value=[PADDING] * 3)

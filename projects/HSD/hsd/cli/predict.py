@@ -56,6 +56,7 @@ def run(args: argparse.Namespace) -> int:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # it would describe an absent camera in its own words
     from tqdm import tqdm
 
+    from ..cores import reuse_freed_memory
     from ..data.pictures.sources import find_sources, may_have_several_frames, read_frames
     from ..files import FreeNames
     from ..inference import load
@@ -76,6 +77,7 @@ def run(args: argparse.Namespace) -> int:
         raise UserError(f"--every is {args.every}. Give 1 or more.")
     count = None if any(map(may_have_several_frames, sources)) else len(sources)
     tracker = Tracker() if args.track else None
+    reuse_freed_memory()
     detector = load(args.model, args.precision)
     detector.least_scores(args.threshold, args.classes)  # refuses a mistake before any file is written
     formats = dict.fromkeys(args.format or (DEFAULT_FORMATS if args.output or not args.json else []))

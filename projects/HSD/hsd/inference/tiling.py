@@ -75,11 +75,15 @@ def _group_views(tiles: Sequence[Tile], counts: Sequence[int], found: Detections
 def _same_objects(found: Detections, ours: np.ndarray, theirs: np.ndarray, ground: np.ndarray) -> Iterator[tuple]:
     """Pair two tiles' detections one to one, comparing them only on the ground that both tiles see."""
     ours, theirs = (side[box_areas(_intersect(found.boxes[side], ground)) > 0] for side in (ours, theirs))
-    first, second = _intersect(found.boxes[ours], ground)[:, None], _intersect(found.boxes[theirs], ground)
-    overlap = box_areas(_intersect(first, second))
-    agreement = overlap / (box_areas(first) + box_areas(second) - overlap)
-    rows, columns = np.nonzero((agreement > SAME_OBJECT) & (found.classes[ours, None] == found.classes[theirs]))
-    pairs = np.column_stack([ours[rows], theirs[columns]])
+    first, second = _intersect(found.boxes[ours], ground), _intersect(found.boxes[theirs], ground)
+    # Comparisons rule out most pairs far faster than their overlaps would.
+    may_be_same = found.classes[ours, None] == found.classes[theirs]
+    for axis in (0, 1):
+        may_be_same &= (first[:, None, axis] < second[:, axis + 2]) & (first[:, None, axis + 2] > second[:, axis])
+    rows, columns = np.nonzero(may_be_same)
+    overlap = box_areas(_intersect(first[rows], second[columns]))
+    agreement = overlap / (box_areas(first)[rows] + box_areas(second)[columns] - overlap)
+    pairs = np.column_stack([ours[rows], theirs[columns]])[agreement > SAME_OBJECT]
     taken: set[int] = set()
     for pair in pairs[np.argsort(-found.scores[pairs].prod(axis=1), kind="stable")].tolist():
         if taken.isdisjoint(pair):

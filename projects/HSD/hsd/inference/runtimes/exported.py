@@ -12,13 +12,12 @@ from itertools import batched
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from ...cores import limit_opencv_threads, thread_limit, usable_cores
 from ...errors import UserError
 from ...files import open_model
-from ...resizing import PADDING, Resizing
+from ...resizing import Resizing
 from .metadata import LEAST_SCORE, Metadata
 
 # An ONNX model that holds only a float input of that name. Protobuf merges joined messages, so no parser is needed.
@@ -28,8 +27,7 @@ LEAST_SCORE_AS_INPUT = b":\x15Z\x13\n\x0bleast_score\x12\x04\n\x02\x08\x01"
 class OnnxRunner:
     """The graph gets one image at a time: a batch must share one size, and gains little on a CPU.
 
-    Unless float32 is asked for, OpenCV resizes the picture, in place of the graph's own resize. That rounds pixels to
-    bytes, as bfloat16 does anyway, and saves converting the whole picture to floats.
+    Unless float32 is asked for, OpenCV resizes the picture, in place of the graph's own resize.
 
     Attributes:
         metadata: the file's own, decoded.
@@ -58,12 +56,7 @@ class OnnxRunner:
     def _resized(self, image: np.ndarray) -> np.ndarray:
         if self.resizing is None:
             return np.require(image, requirements="W")  # OpenVINO shares no read-only memory
-        picture = image[0]
-        for size in self.resizing.steps(*picture.shape[:2]):
-            if size != picture.shape[:2]:
-                picture = cv2.resize(picture, size[::-1], interpolation=cv2.INTER_LINEAR)
-        rows, columns = np.subtract(self.resizing.size, size)
-        return cv2.copyMakeBorder(picture, 0, rows, 0, columns, cv2.BORDER_CONSTANT, value=[PADDING] * 3)[None]
+        return self.resizing.in_bytes(image[0])[None]
 
     def _in_own_pixels(self, outputs: Sequence[np.ndarray], image: np.ndarray) -> Sequence[np.ndarray]:
         if self.resizing is not None:

@@ -28,6 +28,7 @@ class TorchRunner:
         self.batch_size = 16 if self.device.type == "cuda" else 4
         self.network = folded_copy(network)
         self.network.body.to(prediction_dtype(precision, self.device))
+        self.resizes_in_bytes = self.device.type == "cpu" and precision != "float32"
         if self.device.type == "cpu":
             pack_convolutions(self.network.body)
         if cuda_graph:
@@ -45,8 +46,12 @@ class TorchRunner:
 
     @torch.no_grad()
     def _detect(self, images: Sequence[np.ndarray], least_score: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        tensors = (torch.from_numpy(np.require(image, requirements=["C", "W"])).permute(2, 0, 1) for image in images)
-        warped = torch.cat([self.network.warp(tensor.unsqueeze(0)) for tensor in tensors])
+        warped = torch.cat([self._warped(image) for image in images])
         sizes = torch.tensor([image.shape[:2] for image in images], device=self.device)
         boxes, scores, classes = self.network.detect(warped, sizes, least_score)
         return boxes.cpu().numpy(), scores.cpu().numpy(), classes.cpu().numpy()
+
+    def _warped(self, image: np.ndarray) -> torch.Tensor:
+        if self.resizes_in_bytes and image.dtype == np.uint8:
+            image = self.network.architecture.resizing.in_bytes(image)
+        return self.network.warp(torch.from_numpy(np.require(image, requirements=["C", "W"]))[None].permute(0, 3, 1, 2))
