@@ -16,7 +16,7 @@ MIN_HITS = 10  # with fewer, a curve is mostly chance
 # The curve bends at these logits of the raw score. A straight one leaves over twice the error on BCCD.
 EDGES = np.array([-20.0, -3, -2, -1, 0, 1, 20])
 # The deviations of Gaussian priors: of all classes' curve from no change, and of a class's from that.
-POOLED_DEVIATION, CLASS_DEVIATION = 2.0, 0.35
+POOLED_DEVIATION, CLASS_DEVIATION = 2.0, 1.0
 LEAST_SLOPE = 0.1  # a falling curve would turn a class's ranking round
 # Nearly all detections are weaker than this, and wrong. Counting them would make any detector seem calibrated.
 LEAST_MEASURED, BINS = 0.1, 10
