@@ -8,7 +8,7 @@ own, and trains on each. --pick trains on --first random pictures, picks as many
 the set's own labels, against twice as many random ones. Models are scored on the test split, as in race.py.
 
 Results are appended to --results, and those that are there already are not run again. Labels are kept in --keep.
-Training needs the machine to itself.
+Training by the clock needs the machine to itself.
 """
 
 import argparse
@@ -38,9 +38,14 @@ def command(*words, **keywords):
     return subprocess.run([sys.executable, "-m", "hsd", *map(str, words)], check=True, **keywords)
 
 
-def train(data, minutes, seed, scratch):
+def length(args):
+    return f"{args.steps} steps" if args.steps else f"{args.minutes:g} minutes"
+
+
+def train(data, args, seed, scratch):
     run = Path(tempfile.mkdtemp(dir=scratch), "run")
-    command("train", "--data", data, "--minutes", minutes, "--output", run, "SEED", seed)
+    limit = ["SOLVER.MAX_ITER", args.steps, "TEST.EVAL_PERIOD", -1] if args.steps else ["--minutes", args.minutes]
+    command("train", "--data", data, "--output", run, *limit, "SEED", seed)
     return run / "model_final.pth"
 
 
@@ -113,17 +118,17 @@ def run_names(name, dataset, args, scratch):
         if not is_own:
             label()  # which only resumes, unless the folder has gone
         data = with_pictures(dataset, dataset.splits["train"], scratch) if is_own else folder / "labels"
-        return {"figures": score(train(data, args.minutes, seed, scratch), dataset)}
+        return {"figures": score(train(data, args, seed, scratch), dataset)}
 
     for seed in [] if args.no_training else args.seeds:
         for labels in ("own", source):
-            terms = {"data": name, "labels": labels, "minutes": args.minutes, "seed": seed}
+            terms = {"data": name, "labels": labels, "length": length(args), "seed": seed}
             once(args.results, terms, partial(measure, labels == "own", seed))
 
 
 def run_picking(name, dataset, args, scratch):
     def model_of(records, seed):
-        return train(with_pictures(dataset, records, scratch), args.minutes, seed, scratch)
+        return train(with_pictures(dataset, records, scratch), args, seed, scratch)
 
     def measure(how, seed):
         pool = sorted(dataset.splits["train"], key=lambda record: (record.fingerprint, record.name))
@@ -134,7 +139,7 @@ def run_picking(name, dataset, args, scratch):
 
     for seed in args.seeds:
         for how in ("random", "picked"):
-            terms = {"data": name, "labels": f"{args.first} + {args.first} {how}", "minutes": args.minutes}
+            terms = {"data": name, "labels": f"{args.first} + {args.first} {how}", "length": length(args)}
             once(args.results, terms | {"seed": seed}, partial(measure, how, seed))
 
 
@@ -147,9 +152,9 @@ def report(results):
         for data in [terms["data"], *["(mean)"] * is_picking]:
             for name in ["all"] if is_picking or len(line["figures"]) == 2 else line["figures"]:
                 for key, value in line["figures"][name].items():
-                    groups[data, name, terms["labels"], terms.get("minutes", 0)][key].append(value)
+                    groups[data, name, terms["labels"], terms.get("length", "")][key].append(value)
     rows = [
-        dict(zip(("data", "class", "labels", "minutes"), key, strict=True))
+        dict(zip(("data", "class", "labels", "length"), key, strict=True))
         | {"runs": max(map(len, values.values()))}
         | {metric: round(statistics.mean(own), 1) for metric, own in values.items()}
         for key, values in sorted(groups.items())
@@ -167,6 +172,7 @@ def parse_arguments():
     parser.add_argument("--no-training", action="store_true", help="for --names: score only the labels")
     parser.add_argument("--first", type=int, default=20, metavar="N")
     parser.add_argument("--minutes", type=float, default=3.0)
+    parser.add_argument("--steps", type=int, help="in place of --minutes")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--results", type=Path, default=Path("runs/labelling.jsonl"))
     parser.add_argument("--keep", type=Path, default=Path("runs/labelling"))

@@ -32,6 +32,7 @@ from hsd.engine.training.step import Stepper
 from hsd.hardware import choose_device
 from hsd.inference.export import quantized
 from hsd.inference.model_file import read_model_file
+from hsd.inference.runtimes.exported import installed_runtimes
 from hsd.inference.timing import time_side_by_side
 from hsd.modeling.stage import Predictor
 from hsd.ops.deform_conv import BACKENDS, cap_at_border
@@ -114,6 +115,9 @@ def prediction_rows(layout, path, dataset, image, rounds):
     exported = path.with_suffix(".onnx")
     exported.write_bytes(quantized(model, dataset.splits["train"][:8]))
     contenders["int8 export"] = partial(hsd.load(exported), image)
+    hsd.load(path).export(exported)
+    for runtime in installed_runtimes():
+        contenders[f"export, {runtime}"] = partial(hsd.load(exported, runtime=runtime), image)
 
     with torch.no_grad():
         kept = plain(plain.warp(pixels[None]))[-1].kept.float().mean()
@@ -147,6 +151,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", required=True)
     parser.add_argument("--keep", type=Path, help="a folder for the trained heads, to reuse them from")
+    parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=list(LAYOUTS))
     parser.add_argument("--steps", type=int, default=200, help="of the brief training")
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--batch", type=int, default=4, help="of the training step; 0 leaves it out")
@@ -157,14 +162,14 @@ def main():
     image = cv2.resize(read_image(dataset.splits["val"][0].path), (640, 480))
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        paths = {layout: Path(args.keep or scratch, layout, "model_final.pth") for layout in LAYOUTS}
+        paths = {layout: Path(args.keep or scratch, layout, "model_final.pth") for layout in args.layouts}
         for layout, path in paths.items():
             if not path.exists():
                 words = ["--config-file", LAYOUTS[layout], "--output", str(path.parent), *BRIEF_TRAINING.split()]
                 hsd_command(["train", *words, "TEST.EVAL_PERIOD", "-1", "SOLVER.MAX_ITER", str(args.steps)])
         for layout, path in paths.items():
             rows += prediction_rows(layout, path, dataset, image, args.rounds)
-        if args.batch:
+        if args.batch and "paper" in paths:
             rows += training_rows(paths["paper"], dataset, args.batch, max(args.rounds // 2, 1))
     print(tabulate(rows, ["Layout", "Path", "ms", "x plain port", "x SSD300"], "github", floatfmt=".1f"))
 

@@ -1,9 +1,9 @@
 """An exported HSD model against YOLO26n, picture in and boxes out, side by side in each installed runtime.
 
-python benchmarks/yolo_speed.py --model MODEL.onnx [INT8.onnx] --image PICTURE [--sides 320 640]
+python benchmarks/yolo_speed.py --model MODEL.onnx [INT8.onnx] --image PICTURE
 
-YOLO26n has HSD's number of classes and random weights, which cost it nothing: it has no NMS. It is timed at square
-inputs, in the bare runtimes, with the least pre- and post-processing that it needs, in float and in int8.
+YOLO26n has HSD's number of classes and random weights, which cost it nothing: it has no NMS. It is timed at the first
+model's input size, in the bare runtimes, with the least pre- and post-processing that it needs, in float and int8.
 """
 
 import argparse
@@ -48,17 +48,17 @@ def quantized(path, batch):
     return target
 
 
-def as_input(image, side):
-    scale = side / max(image.shape[:2])
+def as_input(image, size):
+    scale = min(np.divide(size, image.shape[:2]))
     shrunk = cv2.resize(image, None, fx=scale, fy=scale)
-    padded = cv2.copyMakeBorder(shrunk, 0, side - shrunk.shape[0], 0, side - shrunk.shape[1], 0, value=(114,) * 3)
+    padded = cv2.copyMakeBorder(shrunk, 0, size[0] - shrunk.shape[0], 0, size[1] - shrunk.shape[1], 0, value=(114,) * 3)
     batch = np.stack(cv2.split(padded)[::-1])[None].astype(np.float32)
     batch *= 1 / 255
     return batch
 
 
-def predict_by_hand(network, side, image):
-    found, scale = network(as_input(image, side))[0], side / max(image.shape[:2])
+def predict_by_hand(network, size, image):
+    found, scale = network(as_input(image, size))[0], min(np.divide(size, image.shape[:2]))
     return found[found[:, 4] > 0.25] / [scale, scale, scale, scale, 1, 1]
 
 
@@ -66,7 +66,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", type=Path, nargs="+", required=True)
     parser.add_argument("--image", type=Path, required=True)
-    parser.add_argument("--sides", type=int, nargs="+", default=[320, 640], help="of YOLO26n's input")
     parser.add_argument("--rounds", type=int, default=8)
     args = parser.parse_args()
 
@@ -76,14 +75,14 @@ def main():
         for path in args.model
         for runtime in installed_runtimes()
     }
-    classes = len(hsd.load(args.model[0]).class_names)
+    first = hsd.load(args.model[0])
+    size = first.resizing.size
     with tempfile.TemporaryDirectory() as folder:
-        for side in args.sides:
-            path = export_yolo(classes, side, Path(folder, str(side)))
-            for kind, file in {"float": path, "int8": quantized(path, as_input(image, side))}.items():
-                for runtime in installed_runtimes():
-                    network = bare_runtime(file, runtime)
-                    contenders[f"YOLO26n at {side}, {kind}, {runtime}"] = partial(predict_by_hand, network, side, image)
+        path = export_yolo(len(first.class_names), size, Path(folder))
+        for kind, file in {"float": path, "int8": quantized(path, as_input(image, size))}.items():
+            for runtime in installed_runtimes():
+                network = bare_runtime(file, runtime)
+                contenders[f"YOLO26n, {kind}, {runtime}"] = partial(predict_by_hand, network, size, image)
         times = time_side_by_side(contenders, args.rounds, calls=15)
     print(tabulate(times.items(), ["Picture in, boxes out", "ms"], "github", floatfmt=".2f"))
 

@@ -32,12 +32,12 @@ def open_yolo(model, folder):
     return yolo
 
 
-def export_yolo(num_classes, side, folder):
+def export_yolo(num_classes, size, folder):
     """An ONNX file of YOLO26n with random weights, in its form without NMS."""
     description = open_yolo("yolo26n.yaml", folder).model.yaml | {"nc": num_classes}
     (folder / "yolo26n.yaml").write_text(yaml.safe_dump(description))
     yolo = open_yolo(folder / "yolo26n.yaml", folder)
-    return Path(yolo.export(format="onnx", imgsz=side, nms=False, device="cpu"))
+    return Path(yolo.export(format="onnx", imgsz=list(size), nms=False, device="cpu"))
 
 
 def run_yolo(cfg, dataset, records, folder):
