@@ -19,7 +19,7 @@ from hsd.inference.export import export
 from hsd.inference.model_file import ModelFile
 from tiny import CONFIGS, train
 
-# An export takes a quarter of a minute. Between them, these have every kind of layer but HSD-N's, which other tests export.
+# An export takes a quarter of a minute. With HSD-N, which other tests export, these have every kind of layer.
 EXPORTED = ["HSD-LTD-VGG16-320", "SSD-VGG16-300", "LTD-MobileNet-300", "released/HSD-R101-512"]
 
 
