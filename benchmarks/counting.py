@@ -1,8 +1,10 @@
-"""How many objects `hsd predict --track` counts in generated videos of 40 that cross the picture.
+"""How many objects `hsd predict --track` counts in videos of objects that cross the picture.
 
 python benchmarks/counting.py --model runs/demo/run/model_final.pth
+python benchmarks/counting.py --model runs/bccd/model_final.pth --data BCCD
 
-The objects are the shapes of `hsd demo`, whose model knows them. They come from both sides, and pass over each other.
+The first generates videos of 40 shapes from `hsd demo`, which come from both sides and pass over each other. The second
+moves a data set's test pictures past the camera, as on a conveyor belt.
 """
 
 import argparse
@@ -15,11 +17,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from hsd.data import load_split, read_image
 from hsd.data.pictures.scenes import OUTLINES, draw_scene
 from hsd.data.pictures.video import TimedImage, write_video
 
 HEIGHT, WIDTH = 240, 320
 OBJECTS, FRAMES_APART, SPEEDS, RADII = 40, 20, (2, 4), (16, 30)
+BELT_PICTURES, BELT_WIDTH, BELT_STEP = 10, 640, 8
+
+
+def filmed(image, frame, rng):
+    return TimedImage((image + rng.normal(0, 4, image.shape)).clip(0, 255).astype(np.uint8), frame / 25, 1 / 25)
 
 
 def write_crossing(path, seed):
@@ -41,21 +49,35 @@ def write_crossing(path, seed):
                     polygon = (points + way[step]).astype(np.int32)
                     cv2.fillPoly(image, [polygon], fill, cv2.LINE_AA)
                     cv2.polylines(image, [polygon], True, edge, 1, cv2.LINE_AA)
-            add(TimedImage((image + rng.normal(0, 4, image.shape)).clip(0, 255).astype(np.uint8), frame / 25, 1 / 25))
+            add(filmed(image, frame, rng))
+    return OBJECTS
+
+
+def write_belt(path, data):
+    rng, records = np.random.default_rng(0), load_split(data, "test").splits["test"]
+    records = [one for one in records if (one.width, one.height) == (records[0].width, records[0].height)]
+    records, height = records[:BELT_PICTURES], round(BELT_WIDTH * records[0].height / records[0].width)
+    size = (BELT_WIDTH, height)
+    belt = np.hstack([cv2.resize(read_image(record.path), size, interpolation=cv2.INTER_AREA) for record in records])
+    with write_video(path, *size) as add:
+        for frame, left in enumerate(range(0, belt.shape[1] - BELT_WIDTH + 1, BELT_STEP)):
+            add(filmed(belt[:, left : left + BELT_WIDTH], frame, rng))
+    return sum(len(record.boxes) for record in records)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", required=True)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="0 chose the NMS before the tracker")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(1, 10), help="0 and 10 to 18 chose the tracker")
     args = parser.parse_args()
-    for seed in args.seeds:
+    for source in [args.data] if args.data else args.seeds:
         with tempfile.TemporaryDirectory() as folder:
-            write_crossing(video := Path(folder, "crossing.mp4"), seed)
+            objects = (write_belt if args.data else write_crossing)(video := Path(folder, "video.mp4"), source)
             command = [sys.executable, "-m", "hsd", "predict", "--model", args.model, video, "--track", "--json"]
             lines = map(json.loads, subprocess.check_output(command).splitlines())
         count = len({item["track"] for line in lines for item in line["detections"]})
-        print(f"seed {seed}: {count} of {OBJECTS} objects ({count / OBJECTS - 1:+.1%})", flush=True)
+        print(f"{source}: {count} of {objects} objects ({count / objects - 1:+.1%})", flush=True)
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def test_a_result_is_pickled_without_its_picture(picture):
 
 
 def test_supervisions_type(picture):
-    *_, found = blob_detector().stream([picture] * 2, track=True)
+    *_, found = blob_detector().stream([picture] * 3, track=True)
     theirs = found.to_supervision()
     assert theirs.xyxy.tolist() == [[30, 40, 70, 60]] and theirs["class_name"].tolist() == ["large"]
     assert (theirs.confidence[0], theirs.class_id[0], theirs.tracker_id[0]) == (0.9, 1, 1)

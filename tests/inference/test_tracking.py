@@ -21,6 +21,9 @@ def predict(monkeypatch):
     return lambda *words: main(["predict", *map(str, words)])
 
 
+GREY = np.full((20, 400, 3), 128, np.uint8)
+
+
 def one(left, score=0.9, class_index=0):
     return hsd.Detections(np.array([[left, 0.0, left + 20, 20]]), np.array([score]), np.array([class_index]), "ab")
 
@@ -60,26 +63,52 @@ def test_a_list_of_a_videos_results_does_not_hold_the_video(video):
 
 
 def test_a_track_lasts_through_weak_scores_and_a_wavering_class():
-    tracker = Tracker()
-    steps = [(0.9, 1), (0.9, 0), (0.2, 0), (0.2, 1), (0.9, 0)]
-    assert [tracker.update(one(n, *step)).tracks.tolist() for n, step in enumerate(steps)] == [[], [1], [1], [1], [1]]
-    assert tracker.counts() == {"a": 1}
+    tracker = Tracker(np.full(2, 0.5))
+    steps = [(0.9, 1), (0.9, 0), (0.9, 0), (0.2, 0), (0.2, 1), (0.9, 0)]
+    tracks = [tracker.update(one(n, *step), GREY).tracks.tolist() for n, step in enumerate(steps)]
+    assert tracks == [[], [], [1], [1], [1], [1]] and tracker.counts() == {"a": 1}
 
 
 def test_an_object_found_as_two_classes_is_one():
-    tracker, boxes = Tracker(), np.array([[0.0, 0, 20, 20], [1, 0, 21, 20]])
-    for _ in range(3):
-        tracker.update(hsd.Detections(boxes, np.array([0.9, 0.8]), np.array([1, 0]), "ab"))
+    tracker, boxes = Tracker(np.full(2, 0.5)), np.array([[0.0, 0, 20, 20], [1, 0, 21, 20]])
+    for _ in range(5):
+        tracker.update(hsd.Detections(boxes, np.array([0.9, 0.8]), np.array([1, 0]), "ab"), GREY)
     assert tracker.counts() == {"b": 1}
 
 
+@pytest.mark.parametrize(("second", "numbers"), [((0, 0, 255), [1]), ((255, 0, 0), [2])], ids=["alike", "unlike"])
+def test_an_object_of_another_colour_does_not_take_over_a_number(second, numbers):
+    tracker = Tracker(np.full(2, 0.5))
+    for left, colour in [(0, (0, 0, 255))] * 5 + [(10, second)] * 3:
+        found = tracker.update(one(left), np.full_like(GREY, colour))
+    assert found.tracks.tolist() == numbers
+
+
 def test_objects_that_have_gone_are_counted_and_not_kept():
-    tracker = Tracker()
-    for frame in range(1000):
-        tracker.update(one(50 * (frame // 2)))
+    tracker = Tracker(np.full(2, 0.5))
+    for frame in range(1500):
+        tracker.update(one(25 * (frame // 3 % 15)), GREY)
     assert tracker.counts() == {"a": 500} and len(tracker._tracks) < 60
 
 
-def test_scores_too_low_to_track_are_named(video, caplog):
-    assert not any(blob_detector(0.4).stream(video, track=True))
-    assert caplog.text.count("start a track") == 1
+@pytest.mark.parametrize(
+    ("score", "thresholds", "threshold", "objects"),
+    [
+        (0.06, [0.05, 0.05], None, 6),
+        (0.4, [0.3, 0.5], None, 4),
+        (0.9, [0.95, 0.95], None, 0),
+        (0.4, [0.5, 0.5], 0.0, 6),
+        (0.4, [0.3, 0.3], 0.5, 0),
+    ],
+)
+def test_what_would_be_reported_is_what_is_tracked(score, thresholds, threshold, objects, video):
+    detector = blob_detector(score)
+    detector.thresholds = thresholds
+    assert len({track for found in detector.stream(video, threshold, track=True) for track in found.tracks}) == objects
+
+
+def test_boxes_of_no_size_and_pictures_that_are_views_are_tracked():
+    tracker, boxes = Tracker(np.full(2, 0.5)), np.array([[0.0, 0, 20, 20], [400, 20, 400, 20], [50, 5, 50, 5]])
+    for _ in range(5):
+        found = tracker.update(hsd.Detections(boxes, np.full(3, 0.9), np.zeros(3, int), "ab"), GREY[::-1, :, ::-1])
+    assert found.tracks.tolist() == [1]

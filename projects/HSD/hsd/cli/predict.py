@@ -76,10 +76,10 @@ def run(args: argparse.Namespace) -> int:
     if args.every < 1:
         raise UserError(f"--every is {args.every}. Give 1 or more.")
     count = None if any(map(may_have_several_frames, sources)) else len(sources)
-    tracker = Tracker() if args.track else None
     reuse_freed_memory()
     detector = load(args.model, args.precision)
-    detector.least_scores(args.threshold, args.classes)  # refuses a mistake before any file is written
+    thresholds = detector.least_scores(args.threshold, args.classes)  # refuses a mistake before any file is written
+    tracker = Tracker(thresholds) if args.track else None
     formats = dict.fromkeys(args.format or (DEFAULT_FORMATS if args.output or not args.json else []))
     folder = args.output or (FreeNames(Path("runs")).take("predictions") if formats else Path())
 

@@ -25,7 +25,7 @@ from ..errors import UserError
 from ..progress import progress_bar
 from ..resizing import Resizing
 from .tiling import cut_tiles, merge_tiles
-from .tracking import WEAKEST_TRACKED, Tracker
+from .tracking import Tracker
 
 if TYPE_CHECKING:
     from ..data.loading import Data
@@ -127,7 +127,7 @@ class Detector:
         """
         if every < 1:
             raise UserError(f"`every` is {every}. Give 1 or more.")
-        tracker = Tracker() if track else None
+        tracker = Tracker(self.least_scores(threshold, classes)) if track else None
         if isinstance(pictures, str | os.PathLike | int):
             frames = read_frames(find_sources([str(pictures)], None, _refuse), _refuse, every)
             for frame, found in self.stream_frames(frames, threshold, classes, tracker):
@@ -139,20 +139,20 @@ class Detector:
             raise UserError("`every` skips frames of a video. Of pictures, pass only those that you want.")
         # Decoding overlaps with the network.
         pairs = read_ahead(lambda picture: (picture, as_image(picture)), pictures, self.runner.batch_size)
-        threshold = WEAKEST_TRACKED if tracker and threshold is None else threshold
-        for (picture, _), found in self.stream_items(pairs, lambda pair: pair[1], threshold, classes):
-            yield self._showing(picture, tracker.update(found) if tracker else found)
+        threshold = tracker.weakest if tracker and threshold is None else threshold
+        for (picture, image), found in self.stream_items(pairs, lambda pair: pair[1], threshold, classes):
+            yield self._showing(picture, tracker.update(found, image) if tracker else found)
 
     def stream_frames(
         self, frames: Iterable[Frame], threshold: float | None, classes: Classes = None, tracker: Tracker | None = None
     ) -> Iterator[tuple[Frame, Detections]]:
         """Pair each frame with its detections. The pictures of a folder are tracked as the frames of one video."""
-        threshold = WEAKEST_TRACKED if tracker and threshold is None else threshold
+        threshold = tracker.weakest if tracker and threshold is None else threshold
         for is_live, alike in groupby(frames, lambda frame: frame.is_live):
             # A live frame does not wait for others to fill a batch.
             results = self.stream_items(alike, lambda frame: frame.image, threshold, classes, 1 if is_live else None)
             for frame, found in results:
-                yield frame, tracker.update(found, frame.scene) if tracker else found
+                yield frame, tracker.update(found, frame.image, frame.scene) if tracker else found
 
     def stream_items[Item](
         self,
