@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from hsd.cli import main
 from hsd.data.pictures.scenes import write_scenes
@@ -44,19 +45,38 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("data") / "scenes"
-    write_scenes(folder, {"train": 100, "val": 10}, size=(120, 170), objects=(1, 3), radii=(16, 30))
-    return folder
+def made_once(tmp_path_factory, pytestconfig):
+    """Gives the path that `make` writes. Of pytest-xdist's workers, only the first to ask calls it."""
+    own = tmp_path_factory.getbasetemp()
+    common = own.parent if hasattr(pytestconfig, "workerinput") else own
+
+    def made(name, make):
+        folder = common / f"shared-{name}"
+        with FileLock(common / f"{name}.lock"):
+            if not (done := common / f"{name}.done").exists():
+                folder.mkdir()
+                make(folder / name)
+                done.touch()
+        return folder / name
+
+    return made
 
 
 @pytest.fixture(scope="session")
-def run(scenes, tmp_path_factory, pytestconfig):
+def scenes(made_once):
+    counts = {"train": 100, "val": 10}
+    return made_once("scenes", lambda path: write_scenes(path, counts, size=(120, 170), objects=(1, 3), radii=(16, 30)))
+
+
+@pytest.fixture(scope="session")
+def run(scenes, made_once, pytestconfig):
     """The folder of a run that has learnt to find the scenes' objects."""
-    folder = tmp_path_factory.mktemp("runs") / "run"
-    words = train_words(scenes, folder, {"SOLVER.MAX_ITER": 800, "SOLVER.IMS_PER_BATCH": 8, "INPUT.MOSAIC_AFTER": -1})
-    subprocess.run([pytestconfig.getoption("trainer"), "-m", "hsd", *words], check=True)
-    return folder
+
+    def train(path):
+        words = train_words(scenes, path, {"SOLVER.MAX_ITER": 800, "SOLVER.IMS_PER_BATCH": 8, "INPUT.MOSAIC_AFTER": -1})
+        subprocess.run([pytestconfig.getoption("trainer"), "-m", "hsd", *words], check=True)
+
+    return made_once("run", train)
 
 
 @pytest.fixture(scope="session")
@@ -70,7 +90,8 @@ def pictures(scenes):
 
 
 @pytest.fixture(scope="session")
-def exported(model, scenes, tmp_path_factory):
-    path = tmp_path_factory.mktemp("export") / "model.onnx"
-    assert main(["export", "--model", str(model), "--output", str(path), "--data", str(scenes)]) == 0
-    return path
+def exported(model, scenes, made_once):
+    def export(path):
+        assert main(["export", "--model", str(model), "--output", str(path), "--data", str(scenes)]) == 0
+
+    return made_once("model.onnx", export)
