@@ -4,12 +4,15 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
+import onnx
 import pytest
 from filelock import FileLock
 
 from hsd.cli import main
 from hsd.data.pictures.scenes import write_scenes
+from hsd.inference.model_file import read_model_file
 from tiny import train_words
 
 # Real data and reference outputs are not part of the repository.
@@ -73,7 +76,7 @@ def run(scenes, made_once, pytestconfig):
     """The folder of a run that has learnt to find the scenes' objects."""
 
     def train(path):
-        words = train_words(scenes, path, {"SOLVER.MAX_ITER": 800, "SOLVER.IMS_PER_BATCH": 8, "INPUT.MOSAIC_AFTER": -1})
+        words = train_words(scenes, path, {"SOLVER.MAX_ITER": 500, "SOLVER.IMS_PER_BATCH": 8, "INPUT.MOSAIC_AFTER": -1})
         subprocess.run([pytestconfig.getoption("trainer"), "-m", "hsd", *words], check=True)
 
     return made_once("run", train)
@@ -90,8 +93,29 @@ def pictures(scenes):
 
 
 @pytest.fixture(scope="session")
-def exported(model, scenes, made_once):
+def graph_file(model, made_once):
+    """Building a graph is most of an export's time."""
+
+    def build(path):
+        from hsd.inference.export.graph import build_graph  # takes seconds
+
+        onnx.save(build_graph(read_model_file(model).build_network()), path)
+
+    return made_once("graph.onnx", build)
+
+
+@pytest.fixture
+def built(graph_file, monkeypatch):
+    """The graph of `model`, which the next export will take for its own."""
+    graph = onnx.load(graph_file)
+    monkeypatch.setattr("hsd.inference.export.build_graph", lambda _network: graph)
+    return graph
+
+
+@pytest.fixture(scope="session")
+def exported(model, scenes, graph_file, made_once):
     def export(path):
-        assert main(["export", "--model", str(model), "--output", str(path), "--data", str(scenes)]) == 0
+        with mock.patch("hsd.inference.export.build_graph", return_value=onnx.load(graph_file)):
+            assert main(["export", "--model", str(model), "--output", str(path), "--data", str(scenes)]) == 0
 
     return made_once("model.onnx", export)

@@ -52,7 +52,7 @@ def test_eval_only_and_eval_repeat_the_runs_figure(run, model, scenes, config, c
 def test_eval_only_needs_weights_or_a_run_to_resume(run, scenes, capsys):
     words = ["train", "--eval-only", "--data", str(scenes), "--output", str(run)]
     assert main(words) == 2 and "MODEL.WEIGHTS" in capsys.readouterr().err
-    assert main([*words, "--resume"]) == 0 and "model_0000799.pth" in capsys.readouterr().err
+    assert main([*words, "--resume"]) == 0 and "model_0000499.pth" in capsys.readouterr().err
 
 
 def test_a_run_by_the_clock_stops_at_the_first_step_past_its_time(scenes, tmp_path):

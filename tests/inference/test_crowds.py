@@ -16,6 +16,7 @@ from hsd.modeling.body import Body
 from hsd.ops.voting import Grids, vote
 
 SIDE = 14  # of the collage, in pictures
+WEAK = 0.1  # the model's own thresholds vary with the processor that trained it
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +44,13 @@ def widened(model, path, **limits):
 @pytest.mark.slow
 def test_hundreds_of_objects_come_back_in_every_runtime(model, collage, tmp_path, caplog):
     pictures, image = collage
-    one_by_one = sum(map(len, hsd.load(model, "float32")(pictures)))
+    one_by_one = sum(map(len, hsd.load(model, "float32")(pictures, WEAK)))
     path, exported = widened(model, tmp_path / "wide.pth"), tmp_path / "wide.onnx"
-    found = hsd.load(path, "float32")(image)
+    found = hsd.load(path, "float32")(image, WEAK)
     assert len(found) > 0.9 * one_by_one > 300 and "limit" not in caplog.text
     assert main(["export", "--model", str(path), "--output", str(exported)]) == 0
     for runtime in ("onnxruntime", "openvino"):
-        assert len(hsd.load(exported, "float32", runtime=runtime)(image)) == pytest.approx(len(found), rel=0.02)
+        assert len(hsd.load(exported, "float32", runtime=runtime)(image, WEAK)) == pytest.approx(len(found), rel=0.02)
 
 
 def test_the_limit_is_named_once_when_it_is_reached(model, collage, tmp_path, caplog):

@@ -1,6 +1,5 @@
 """The ONNX file's contract, in bare runtimes and through the product."""
 
-import copy
 import json
 import re
 import subprocess
@@ -16,26 +15,11 @@ import torch
 import hsd
 from hsd.cli import main
 from hsd.inference import export
-from hsd.inference.export import graph as onnx_graph
-from hsd.inference.model_file import read_model_file
 from hsd.inference.runtimes.exported import LEAST_SCORE_AS_INPUT, OpenVinoRunner
 
 
 def run_export(model, path, *words):
     return main(["export", "--model", str(model), "--output", str(path), *map(str, words)])
-
-
-@pytest.fixture(scope="module")
-def graph(model):
-    return onnx_graph.build_graph(read_model_file(model).build_network())
-
-
-@pytest.fixture
-def built(graph, monkeypatch):
-    """The graph that `hsd export` will take for its own, since building one takes many seconds."""
-    built = copy.deepcopy(graph)
-    monkeypatch.setattr(export, "build_graph", lambda _network: built)
-    return built
 
 
 def test_the_file_is_standard_and_describes_itself(exported, model):
@@ -152,6 +136,7 @@ def test_eval_and_benchmark_take_the_file(exported, model, scenes, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("built")
 def test_int8(model, exported, scenes, tmp_path, monkeypatch, capsys):
     # Ten validation images cannot measure a loss of two points.
     monkeypatch.setitem(export.MAX_AP_LOSS, "int8", 8)

@@ -56,9 +56,9 @@ def test_evaluate_gives_what_the_command_prints(model, scenes, capsys):
 def test_models_are_compared(model, raw, scenes, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("hsd.inference.timing.PAUSE_SECONDS", 0)
     stored = read_model_file(model)
-    stored.architecture = replace(stored.architecture, class_names=stored.class_names[::-1])
-    stored.save(tmp_path / "muddled.pth")
-    words = ["eval", "--model", str(model), str(raw), "--model", str(tmp_path / "muddled.pth"), "--data", str(scenes)]
+    stored.weights["anchors"] += 40  # every box misses its object
+    stored.save(tmp_path / "shifted.pth")
+    words = ["eval", "--model", str(model), str(raw), "--model", str(tmp_path / "shifted.pth"), "--data", str(scenes)]
     assert main([*words, "--json"]) == 0
     first, same, worse = json.loads(capsys.readouterr().out)["models"]
     assert first["AP"] == hsd.evaluate(model, scenes)["AP"] and first["megabytes"] == model.stat().st_size / 1e6
@@ -76,6 +76,7 @@ def test_without_a_model_the_shipped_one_predicts(pictures, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("built")
 def test_a_detector_exports_itself_and_the_file_needs_no_extras(model, pictures, tmp_path):
     detector = hsd.load(model)
     detector.thresholds = [0.05] * 5

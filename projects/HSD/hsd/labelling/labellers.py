@@ -77,9 +77,9 @@ class Teacher:
             return None
         names = ", ".join(repr(self.class_names[index]) for index in np.flatnonzero(is_unknown))
         return (
-            f"The teacher does not know {names}, or these {len(found)} pictures show none: it has no confident box. "
-            "A model trained on these labels will not find them. Try everyday words, or --tile for small objects; or "
-            "label 20 pictures yourself, train on them, and carry on with `hsd label --model`."
+            f"The teacher does not know {names}, or these {len(found)} pictures show none: it is seldom confident. "
+            "A model trained on these labels will miss most of them. Try everyday words, or --tile for small objects; "
+            "or label 20 pictures yourself, train on them, and carry on with `hsd label --model`."
         )
 
 

@@ -14,8 +14,8 @@ from ..detections import Detections
 
 # A class's threshold is this share of its peak, but no less than the floor.
 PEAK_SHARE, FLOOR = 0.3, 0.1
-# Where the peak is lower, the teacher does not know the name, or no picture shows it.
-KNOWN_PEAK = 0.2
+# Under a lower peak, the floor cuts off most of a class: the teacher hardly knows the name, or no picture shows it.
+KNOWN_PEAK = FLOOR / PEAK_SHARE
 # A box holds another if it covers this share of it.
 INSIDE = 0.8
 # A box is around a group if it holds two of its class that have this share of its score.
