@@ -244,7 +244,7 @@ def test_a_shipped_config_predicts_with_the_files_classes_size_and_names(model, 
 
 def test_tensorboard_shows_the_run(run):
     events = EventAccumulator(str(run)).Reload()
-    assert events.Scalars("total_loss")[-1].step == 799
+    assert events.Scalars("total_loss")[-1].step == 499
     assert events.Scalars("bbox/AP")[-1].value == pytest.approx(read_model_file(run / "model_final.pth").score)
 
 
