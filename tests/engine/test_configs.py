@@ -20,7 +20,7 @@ from hsd.inference.model_file import ModelFile
 from tiny import CONFIGS, train
 
 # An export takes a quarter of a minute. With HSD-N, which other tests export, these have every kind of layer.
-EXPORTED = ["HSD-LTD-VGG16-320", "SSD-VGG16-300", "LTD-MobileNet-300", "released/HSD-VGG16-320"]
+EXPORTED = ["HSD-LTD-VGG16-320", "SSD-VGG16-300", "LTD-MobileNet-300", "released/HSD-R101-512"]
 
 
 def objects_on_every_level(network):
@@ -76,8 +76,8 @@ def test_every_network_builds_trains_saves_loads_predicts_and_exports(name, tmp_
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", one_of_each_network())
-def test_every_networks_training_step_suits_detectron2s_kernel(name, monkeypatch):
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_configs_training_step_suits_detectron2s_kernel(name, monkeypatch):
     calls = kernel_stand_in.install(monkeypatch)
     words = ["MODEL.HSD.TRUNK.PRETRAINED", False, "MODEL.DEVICE", "cpu", "MODEL.HSD.DEFORM_BACKEND", "detectron2"]
     cfg = load_config(name, [*words, "MODEL.BACKBONE.FREEZE_AT", 5])
