@@ -40,9 +40,10 @@ def assert_same_with_gradients(function, inputs, read=1):
 
 
 @pytest.mark.parametrize("share_read", [1, 0.1, 0])
-def test_weight_first(inputs, share_read):
+@pytest.mark.parametrize("form", [ops.weight_first, ops._SampleFirstOnCpu.apply], ids=["weight_first", "sample_first"])
+def test_every_cell(inputs, form, share_read):
     read = (torch.rand(2, ANCHORS, 5, 7) < share_read).repeat_interleave(17, dim=1)
-    assert_same_with_gradients(ops.weight_first, inputs, read)
+    assert_same_with_gradients(form, inputs, read)
 
 
 def test_weight_first_as_gpus_and_exports_run_it(inputs, monkeypatch):

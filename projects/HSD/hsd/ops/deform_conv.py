@@ -16,6 +16,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -31,9 +32,9 @@ logger = logging.getLogger(__name__)
 TAPS = 9
 BACKENDS = ("auto", "weight_first", "detectron2")
 
-# Sampling all C channels at chosen cells beats weighting first only for many outputs at few cells.
-SPARSE_MIN_OUTPUTS = 16
-SPARSE_MAX_SHARE = 1 / 3
+# On a CPU, sampling all C channels beats weighting first for many outputs, or for a fair number at few cells.
+MANY_OUTPUTS = 48
+SPARSE_MIN_OUTPUTS, SPARSE_MAX_SHARE = 16, 1 / 3
 
 
 def deform_conv(
@@ -47,12 +48,13 @@ def deform_conv(
     """
     if backend == "detectron2" and (not features.is_cuda or kernel_is_sound(features.device)):
         return detectron2_kernel.modulated_deform_conv(features, offsets, weight)
-    outputs = weight.shape[0] // _num_anchors(offsets)
     # Counting cells would stall a GPU, and an exported graph cannot branch on the count.
-    may_skip = outputs >= SPARSE_MIN_OUTPUTS and features.is_cpu and not torch.compiler.is_exporting()
-    if wanted is not None and may_skip and wanted.sum() <= SPARSE_MAX_SHARE * wanted.numel():
+    if not features.is_cpu or torch.compiler.is_exporting():
+        return weight_first(features, offsets, weight)
+    outputs = weight.shape[0] // _num_anchors(offsets)
+    if wanted is not None and outputs >= SPARSE_MIN_OUTPUTS and wanted.sum() <= SPARSE_MAX_SHARE * wanted.numel():
         return _only_at(features, offsets, weight, wanted)
-    return weight_first(features, offsets, weight)
+    return (_SampleFirstOnCpu.apply if outputs >= MANY_OUTPUTS else weight_first)(features, offsets, weight)
 
 
 def weight_first(features: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
@@ -65,22 +67,55 @@ def weight_first(features: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
 
 def sample_first(features: Tensor, offsets: Tensor, weight: Tensor, cells: Tensor) -> Tensor:
     """Sample every channel at (B, M) indices among the H * W cells, and multiply once. Gives (B, M, N * O)."""
-    groups = _num_groups(features, offsets, weight)
-    by_cell = take(sample_positions(offsets).flatten(3).permute(0, 3, 1, 2), cells)
+    return _sample_and_weigh(features, take(_positions_by_cell(offsets), cells), weight)
+
+
+def _sample_and_weigh(features: Tensor, positions: Tensor, weight: Tensor, image: Tensor | None = None) -> Tensor:
+    """(B, M, N * O) from (B, M, N * 9, 2) positions; `image` is as in `sample_channels`."""
+    groups = positions.shape[2] // TAPS * features.shape[1] // weight.shape[1]
     # By group, then tap, then anchor: the order of a channels-last weight, which then needs no copy.
-    positions = by_cell.unflatten(2, (groups, -1, TAPS)).transpose(3, 4).flatten(2, 4)
+    ordered = positions.unflatten(2, (groups, -1, TAPS)).transpose(3, 4).flatten(2, 4)
     kernels = weight.permute(0, 2, 3, 1).reshape(groups, -1, TAPS * weight.shape[1])
-    samples = sample_channels(features, positions).reshape(-1, groups, kernels.shape[2])
+    samples = sample_channels(features, ordered, image).reshape(-1, groups, kernels.shape[2])
     values = samples.transpose(0, 1) @ kernels.transpose(1, 2)
-    return values.transpose(0, 1).reshape(*cells.shape, weight.shape[0])
+    return values.transpose(0, 1).reshape(*positions.shape[:2], weight.shape[0])
+
+
+def _at(features: Tensor, offsets: Tensor, weight: Tensor, places: tuple[Tensor, ...]) -> Tensor:
+    """(M, N * O), at the (M,) images, rows and columns of `places`."""
+    image, row, column = places
+    regular = _regular_positions(offsets).permute(2, 3, 0, 1)[row, column]
+    positions = regular + offsets.permute(0, 2, 3, 1)[places].view_as(regular)
+    return _sample_and_weigh(features, positions.unsqueeze(1), weight, image).squeeze(1)
 
 
 def _only_at(features: Tensor, offsets: Tensor, weight: Tensor, wanted: Tensor) -> Tensor:
-    """(B, N * O, H, W), which may be zero outside the (B, H, W) mask `wanted`."""
-    cells = wanted.flatten(1).byte().topk(int(wanted.sum(dim=(1, 2)).max())).indices
-    result = features.new_zeros(len(wanted), wanted[0].numel(), len(weight))
-    result[torch.arange(len(cells)).unsqueeze(1), cells] = sample_first(features, offsets, weight, cells)
-    return result.unflatten(1, wanted.shape[1:]).permute(0, 3, 1, 2)
+    """(B, N * O, H, W), which is zero outside the (B, H, W) mask `wanted`."""
+    places = wanted.nonzero(as_tuple=True)
+    result = features.new_zeros(*wanted.shape, len(weight)).index_put_(places, _at(features, offsets, weight, places))
+    return result.permute(0, 3, 1, 2)
+
+
+class _SampleFirstOnCpu(torch.autograd.Function):
+    """Every cell in the forward pass, but in the backward pass only those that the loss read, which are few."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(features, offsets, weight)
+        # One image's samples fit in the cache.
+        by_cell = [
+            _sample_and_weigh(image, _positions_by_cell(own), weight)
+            for image, own in zip(features.split(1), offsets.split(1), strict=True)
+        ]
+        return torch.cat(by_cell).unflatten(1, features.shape[2:]).permute(0, 3, 1, 2)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
+        inputs = [tensor.detach().requires_grad_() for tensor in ctx.saved_tensors]
+        by_cell = gradient.permute(0, 2, 3, 1)
+        places = by_cell.norm(dim=-1).nonzero(as_tuple=True)
+        with torch.enable_grad():
+            return torch.autograd.grad(_at(*inputs, places), inputs, by_cell[places])
 
 
 @cache
@@ -109,6 +144,10 @@ def kernel_is_sound(device: torch.device) -> bool:
 def sample_positions(offsets: Tensor) -> Tensor:
     """(B, N * 18, H, W) offsets to (B, N * 9, 2, H, W) positions y, x, where a cell's centre is at its index."""
     return _by_tap(offsets) + _regular_positions(offsets)
+
+
+def _positions_by_cell(offsets: Tensor) -> Tensor:
+    return sample_positions(offsets).flatten(3).permute(0, 3, 1, 2)
 
 
 def cap_at_border(offsets: Tensor) -> Tensor:

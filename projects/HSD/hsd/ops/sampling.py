@@ -15,23 +15,33 @@ def bilinear_corners(positions: Tensor, image: Tensor, height: int, width: int) 
     Returns:
         Their (M, ..., 4) indices among the B * H * W cells, and their weights, which are 0 outside the map.
     """
-    y, x = positions.unsqueeze(-2).unbind(-1)
-    down, right = positions.new_tensor([[0, 0, 1, 1], [0, 1, 0, 1]])
-    top, left = y.detach().floor(), x.detach().floor()
-    rows, columns = top + down, left + right
-    inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-    weights = torch.lerp(1 - down, down, y - top) * torch.lerp(1 - right, right, x - left) * inside
-    first_row = image.view(-1, *[1] * (rows.ndim - 1)) * height
-    return ((first_row + rows.long()) * width + columns.long()) * inside, weights
+    rows, columns = map(_neighbours, positions.unbind(-1), (height, width))
+    first_row = image.view(-1, *[1] * (positions.ndim - 2)) * height
+    starts = [((first_row + row) * width, nearness) for row, nearness in rows]
+    corners = [(start + column, down * across) for start, down in starts for column, across in columns]
+    cells, weights = (torch.stack(own).movedim(0, -1) for own in zip(*corners, strict=True))
+    return cells, weights
 
 
-def sample_channels(features: Tensor, positions: Tensor) -> Tensor:
-    """All channels of (B, C, H, W) features at (B, M, T, 2) positions, as (B, M, T, C)."""
+def _neighbours(positions: Tensor, length: int) -> list[tuple[Tensor, Tensor]]:
+    """Along one axis, the index and the weight of the cell before each position, and of the one after."""
+    before = positions.detach().floor()
+    index, beyond = before.long(), positions - before
+    sides = (index, 1 - beyond), (index + 1, beyond)
+    return [(inside := cell.clamp(0, length - 1), weight * (inside == cell)) for cell, weight in sides]
+
+
+def sample_channels(features: Tensor, positions: Tensor, image: Tensor | None = None) -> Tensor:
+    """All channels of (B, C, H, W) features at (B, M, T, 2) positions, as (B, M, T, C).
+
+    With `image`, there may be any number of rows of positions, and it names the image of each.
+    """
     batch, channels, height, width = features.shape
     if torch.compiler.is_exporting():  # ONNX has no operator for a weighted sum of rows
         grid = _as_grid(positions, -1, height, width)
         return F.grid_sample(features, grid, align_corners=False).permute(0, 2, 3, 1)
-    cells, nearness = bilinear_corners(positions, torch.arange(batch, device=features.device), height, width)
+    image = torch.arange(batch, device=features.device) if image is None else image
+    cells, nearness = bilinear_corners(positions, image, height, width)
     table = features.permute(0, 2, 3, 1).reshape(-1, channels)
     samples = F.embedding_bag(cells.reshape(-1, 4), table, per_sample_weights=nearness.reshape(-1, 4), mode="sum")
     return samples.view(*positions.shape[:-1], channels)
