@@ -48,8 +48,8 @@ def deform_conv(
     """
     if backend == "detectron2" and (not features.is_cuda or kernel_is_sound(features.device)):
         return detectron2_kernel.modulated_deform_conv(features, offsets, weight)
-    # Counting cells would stall a GPU, and an exported graph cannot branch on the count.
-    if not features.is_cpu or torch.compiler.is_exporting():
+    # Counting cells would stall a GPU, and a graph cannot branch on the count. A trace cannot see into a `Function`.
+    if not features.is_cpu or torch.compiler.is_exporting() or torch.jit.is_tracing():
         return weight_first(features, offsets, weight)
     outputs = weight.shape[0] // _num_anchors(offsets)
     if wanted is not None and outputs >= SPARSE_MIN_OUTPUTS and wanted.sum() <= SPARSE_MAX_SHARE * wanted.numel():
