@@ -44,7 +44,7 @@ def deform_conv(
 
     Args:
         wanted: (B, H, W), the cells whose outputs will be read. The others may come back as zeros.
-        backend: "detectron2" for its CUDA kernel, and "weight_first" for plain PyTorch.
+        backend: "detectron2" for its CUDA kernel, and "weight_first" for either form in plain PyTorch.
     """
     if backend == "detectron2" and (not features.is_cuda or kernel_is_sound(features.device)):
         return detectron2_kernel.modulated_deform_conv(features, offsets, weight)
@@ -111,11 +111,11 @@ class _SampleFirstOnCpu(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        inputs = [tensor.detach().requires_grad_() for tensor in ctx.saved_tensors]
+        inputs = features, offsets, weight = [tensor.detach().requires_grad_() for tensor in ctx.saved_tensors]
         by_cell = gradient.permute(0, 2, 3, 1)
         places = by_cell.norm(dim=-1).nonzero(as_tuple=True)
         with torch.enable_grad():
-            return torch.autograd.grad(_at(*inputs, places), inputs, by_cell[places])
+            return torch.autograd.grad(_at(features, offsets, weight, places), inputs, by_cell[places])
 
 
 @cache
