@@ -59,7 +59,7 @@ def deform_conv(
 
 def weight_first(features: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
     """Make each tap's share of each output with a 1x1 convolution, sample those, and sum the taps."""
-    channels, groups = features.shape[1], _num_groups(features, offsets, weight)
+    channels, groups = features.shape[1], _num_groups(features, _num_anchors(offsets), weight)
     by_tap = weight.reshape(groups, weight.shape[0] // groups, -1, channels, TAPS).permute(0, 2, 4, 1, 3)
     shares = F.conv2d(features, by_tap.reshape(-1, channels, 1, 1))
     return sum_samples(shares, sample_positions(offsets), groups)
@@ -72,7 +72,7 @@ def sample_first(features: Tensor, offsets: Tensor, weight: Tensor, cells: Tenso
 
 def _sample_and_weigh(features: Tensor, positions: Tensor, weight: Tensor, image: Tensor | None = None) -> Tensor:
     """(B, M, N * O) from (B, M, N * 9, 2) positions; `image` is as in `sample_channels`."""
-    groups = positions.shape[2] // TAPS * features.shape[1] // weight.shape[1]
+    groups = _num_groups(features, positions.shape[2] // TAPS, weight)
     # By group, then tap, then anchor: the order of a channels-last weight, which then needs no copy.
     ordered = positions.unflatten(2, (groups, -1, TAPS)).transpose(3, 4).flatten(2, 4)
     kernels = weight.permute(0, 2, 3, 1).reshape(groups, -1, TAPS * weight.shape[1])
@@ -190,5 +190,5 @@ def _num_anchors(offsets: Tensor) -> int:
     return offsets.shape[1] // (2 * TAPS)
 
 
-def _num_groups(features: Tensor, offsets: Tensor, weight: Tensor) -> int:
-    return _num_anchors(offsets) * features.shape[1] // weight.shape[1]
+def _num_groups(features: Tensor, anchors: int, weight: Tensor) -> int:
+    return anchors * features.shape[1] // weight.shape[1]
