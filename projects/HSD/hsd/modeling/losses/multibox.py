@@ -42,7 +42,7 @@ def _class_term(
     labels = _labels(match, targets.labels_for(stage), min_iou)
     # A rejected box is no positive, but it keeps its label: if it is mined, it is not taught to be background.
     positive = (labels > 0) & stage.kept
-    losses = F.cross_entropy(stage.logits.transpose(1, 2), labels, reduction="none")
+    losses = F.cross_entropy(stage.logits.flatten(0, 1), labels.flatten(), reduction="none").view_as(labels)
     counted = positive | mine_hard_negatives(losses, positive, negatives_per_positive)
     return Term((losses * counted).sum(), positive.sum())
 
