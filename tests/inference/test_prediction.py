@@ -52,6 +52,12 @@ def test_the_fast_path_gives_the_plain_paths_detections(model, pictures, tmp_pat
     np.testing.assert_allclose(fast.scores, scores[scores > 0], atol=1e-4)
 
 
+@pytest.mark.parametrize("runtime", ["openvino", "cuda_graph"])
+def test_a_model_file_refuses_a_runtime_that_it_would_not_run_in(runtime):
+    with pytest.raises(hsd.UserError, match=f'not in "{runtime}".*hsd export'):
+        hsd.load(runtime=runtime)
+
+
 @pytest.mark.parametrize("runtime", ["pytorch", "onnxruntime", "openvino"])
 def test_threads_share_a_detector(runtime, model, exported, pictures):
     detector = hsd.load(model) if runtime == "pytorch" else hsd.load(exported, runtime=runtime)

@@ -23,7 +23,7 @@ def load(
             "float32" never does.
         device: for a model file: "auto", "cpu", "cuda" or "cuda:N".
         runtime: for an exported file: "openvino", "onnxruntime", or "auto" for the faster of those installed.
-            For a model file on a GPU, "cuda-graph" replays the network.
+            For a model file: "pytorch", which "auto" means, or "cuda-graph" to replay the network on a GPU.
     """
     if precision not in PRECISIONS:
         raise UserError(f'The precision is "auto", "float32" or "half", not "{precision}".')
@@ -35,6 +35,12 @@ def load(
         tile = metadata.tiling["tile"] if metadata.tiling else 0
         return Detector(
             exported, metadata.names, metadata.thresholds, tile, metadata.resizing, metadata.trained_on, path=Path(path)
+        )
+
+    if runtime not in ("auto", "pytorch", "cuda-graph"):
+        raise UserError(
+            f'A model file runs in "pytorch" or "cuda-graph", not in "{runtime}". '
+            "For OpenVINO or ONNX Runtime, load the file that `hsd export` makes of it."
         )
 
     from ..hardware import choose_device
