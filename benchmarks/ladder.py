@@ -1,107 +1,131 @@
-"""The papers' ablation ladder on a small backbone: equal steps, several seeds, scored on each set's test split.
+"""The papers' ablation ladder on COCO, with a small backbone and input, and equal steps.
 
-python benchmarks/ladder.py --data BCCD CHESS --output DIR
+python benchmarks/ladder.py --output DIR [KEY VALUE ...]
 
-Finished runs in DIR are reused, so the script can be stopped and started again.
+COCO is read from $DETECTRON2_DATASETS. Runs in DIR are resumed, so the script can be stopped and started again.
 """
 
 import argparse
 import json
-import statistics
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from tabulate import tabulate
 
 import hsd
-from hsd.cli import main as hsd_command
-from hsd.data import load_split
+from hsd.engine.config import load_config
+from hsd.engine.datasets import read_validation_data
+from hsd.engine.meta_arch import build_network
 from hsd.evaluation import evaluate
+from hsd.evaluation.bootstrap import RESAMPLES, resampled_ap
+from hsd.inference.timing import time_side_by_side
+from hsd.modeling.folding import folded_copy
 
-# ResNet-18 and HSD-N's optimizer, with the paper's anchors and loss, and its FE and LTD at a quarter of their width.
-COMMON = {
-    "MODEL.HSD.FIT_TO_DATA": False,
-    "MODEL.HSD.TRUNK.NAME": "resnet18.tv_in1k",
-    "MODEL.HSD.TRUNK.EXTRA_BLOCKS": ["1x1 64, 3x3 64 stride=2"],
-    "MODEL.ANCHOR_GENERATOR.SIZES": [[20], [45], [112], [256]],
-    "MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS": [[1.0, 0.5, 2.0]],
-    "MODEL.HSD.PYRAMID": False,
-    "MODEL.HSD.OFFSET_SPAN": 0,
-    "MODEL.HSD.BOX_NOISE": 0,
-    "MODEL.HSD.BACKBONE_DROPOUT": 0,
-    "MODEL.HSD.LOSS": "multibox",
-    "MODEL.HSD.REJECT_THRESHOLD": 0.01,
-    "MODEL.HSD.NMS_THRESH_TEST": 0.45,
-    "MODEL.HSD.VOTE_THRESH_TEST": 1,
-    "SOLVER.BACKBONE_LR_FACTOR": 1,
-    "INPUT.SIZE": [224, 320],
-    "INPUT.KEEP_ASPECT": False,
-    "INPUT.ANTIALIAS": False,
-    "TEST.EVAL_PERIOD": -1,
-    "MODEL.HSD.FE.BEFORE_STAGE": 0,
+# The paper's head, matching, losses and augmentation, and its anchors at this scale. The widths and the frozen
+# backbone are what a CPU can afford, and AdamW makes more of a short run.
+SMALL = {
+    "MODEL.HSD.TRUNK.NAME": "mobilenetv4_conv_small.e2400_r224_in1k",
+    "MODEL.HSD.TRUNK.STRIDES": [8, 16, 32],
+    "MODEL.HSD.TRUNK.EXTRA_BLOCKS": ["1x1 64, 3x3 128 stride=2"],
+    "MODEL.BACKBONE.FREEZE_AT": 5,
+    "MODEL.HSD.LATERAL": "3x3 32 | 3x3 64 | 1x1 128, 3x3 128",
     "MODEL.HSD.FE.BRANCHES": ["1x1 32, attention", "3x3 32", "1x1 32, 3x3 32 dilation=3"],
-    "MODEL.HSD.FE.ON_TOP_LEVEL": True,
     "MODEL.HSD.LTD.CHANNELS": 32,
+    "MODEL.ANCHOR_GENERATOR.SIZES": [[16], [36], [90], [205]],
+    "INPUT.SIZE": [256, 256],
+    "DATALOADER.NUM_WORKERS": 0,
+    "DATALOADER.CACHE_GB": 0.0,
+    "SOLVER.OPTIMIZER": "AdamW",
+    "SOLVER.IMS_PER_BATCH": 16,
+    "SOLVER.BASE_LR": 0.002,
+    "SOLVER.WEIGHT_DECAY": 0.05,
+    "SOLVER.WEIGHT_DECAY_NORM": 0.0,
+    "SOLVER.WEIGHT_DECAY_BIAS": 0.0,
+    "SOLVER.LINEAR_DECAY": True,
+    "SOLVER.STEPS": [],
+    "SOLVER.WARMUP_ITERS": 200,
+    "SOLVER.MAX_ITER": 6250,
+    "TEST.EVAL_PERIOD": -1,
 }
-ONE_ROC = {"MODEL.HSD.NUM_STAGES": 1}
-SSD_LIKE = ONE_ROC | {"MODEL.HSD.OFFSET_CONVS": 0, "MODEL.HSD.CLASSIFY_REGRESSED": False, "MODEL.HSD.CLASS_IOU": [0.5]}
-FE, LTD = {"MODEL.HSD.FE.BEFORE_STAGE": 2}, {"MODEL.HSD.LTD.REACH": 2}
+# Each rung's config, its changes to that, and the rung that it adds one part to.
 RUNGS = {
-    "SSD-like": SSD_LIKE,
-    "SSD-like + LTD": SSD_LIKE | LTD,
-    "one ROC": ONE_ROC,
-    "two ROCs": {},
-    "two ROCs + FE": FE,
-    "two ROCs + FE + LTD": FE | LTD,
+    "SSD-like": ("ablations/ssd-like", {}, None),
+    "SSD-like + LTD": ("ablations/ssd-like", {"MODEL.HSD.LTD.REACH": 2}, "SSD-like"),
+    "one ROC without offsets": ("ablations/one-roc-no-offsets-iou60", {}, "SSD-like"),
+    "one ROC": ("ablations/one-roc", {}, "one ROC without offsets"),
+    "two ROCs": ("ablations/two-rocs", {}, "one ROC"),
+    "two ROCs + FE": ("HSD-VGG16-320", {}, "two ROCs"),
+    "two ROCs + FE + LTD": ("HSD-LTD-VGG16-320", {}, "two ROCs + FE"),
 }
 
 
-def score(folder, data, settings):
-    """Train and test one rung on one core."""
+def configure(rung, output, options):
+    name, changes, _ = RUNGS[rung]
+    settings = SMALL | changes | {"OUTPUT_DIR": str(output / rung.replace(" ", ""))}
+    return load_config(name, [word for pair in settings.items() for word in pair] + options)
+
+
+def climb(rung, output, options):
+    """Train and score one rung. Returns its metrics, and its AP on resamples that all rungs share."""
     torch.set_num_threads(1)
-    result = folder / "test.json"
+    cfg = configure(rung, output, options)
+    model, result = Path(cfg.OUTPUT_DIR, "model_final.pth"), output / f"{rung}.json"
     if not result.exists():
-        options = [str(word) for pair in settings.items() for word in pair]
-        if hsd_command(
-            ["train", "--config-file", "HSD-N", "--data", str(data), "--output", str(folder), "--resume", *options]
-        ):
-            raise SystemExit(f"The run in {folder} did not finish.")
-        dataset = load_split(data, "test")
-        detections = hsd.load(folder / "model_final.pth").detect_records(dataset.splits["test"])
-        result.write_text(json.dumps(evaluate(dataset, "test", detections).metrics))
-    return json.loads(result.read_text())
+        if not model.exists():
+            trainer = hsd.Trainer(cfg)
+            trainer.resume_or_load()
+            trainer.train()
+        dataset = read_validation_data(cfg)
+        records = dataset.splits["val"]
+        found = hsd.load(model).detect_records(records, 100)
+        draws = np.random.default_rng(0).multinomial(len(records), np.full(len(records), 1 / len(records)), RESAMPLES)
+        metrics, resampled = evaluate(dataset, "val", found).metrics, resampled_ap(dataset, "val", found, draws)
+        result.write_text(json.dumps({"metrics": metrics, "resampled": resampled.tolist()}))
+    scores = json.loads(result.read_text())
+    return scores["metrics"], np.array(scores["resampled"])
+
+
+def time_networks(configs):
+    """Milliseconds for one picture with every stage at every anchor, which does not depend on the weights."""
+    torch.set_num_threads(2)
+    calls = {
+        rung: partial(folded_copy(build_network(cfg)), torch.rand(1, 3, *cfg.INPUT.SIZE) * 255)
+        for rung, cfg in configs.items()
+    }
+    with torch.inference_mode():
+        return time_side_by_side(calls, rounds=10, calls=5)
+
+
+def interval(values, sign=""):
+    return "{:{sign}.1f} to {:{sign}.1f}".format(*np.quantile(values, [0.025, 0.975]), sign=sign)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, nargs="+", required=True)
     parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=300)
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--rung", action="append", choices=RUNGS, help="by default, all")
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time")
+    parser.add_argument("options", nargs="*", metavar="KEY VALUE")
     args = parser.parse_args()
 
+    rungs = args.rung or list(RUNGS)
     with ProcessPoolExecutor(args.jobs, max_tasks_per_child=1) as pool:
-        runs = {
-            (rung, data, seed): pool.submit(
-                score,
-                args.output / f"{data.name}-{rung.replace(' ', '')}-{args.steps}-{seed}",
-                data,
-                COMMON | settings | {"SOLVER.MAX_ITER": args.steps, "SEED": seed},
-            )
-            for seed in range(args.seeds)
-            for data in args.data
-            for rung, settings in RUNGS.items()
-        }
+        results = pool.map(partial(climb, output=args.output, options=args.options), rungs)
+    metrics, resampled = (dict(zip(rungs, column, strict=True)) for column in zip(*results, strict=True))
+    times = time_networks({rung: configure(rung, args.output, args.options) for rung in rungs})
 
-    def cell(rung, data, metric):
-        values = [runs[rung, data, seed].result()[metric] for seed in range(args.seeds)]
-        return f"{statistics.mean(values):.1f} ± {(max(values) - min(values)) / 2:.1f}"
+    def gain(rung, over):
+        return interval(resampled[rung] - resampled[over], "+") if over != rung and over in rungs else ""
 
-    columns = [(data, metric) for data in args.data for metric in ("AP", "AP75")]
-    rows = [[rung, *(cell(rung, *column) for column in columns)] for rung in RUNGS]
-    print(tabulate(rows, ["", *(f"{data.name} {metric}" for data, metric in columns)], "github"))
+    rows = []
+    for rung, own in metrics.items():
+        gains = gain(rung, RUNGS[rung][2]), gain(rung, "SSD-like")
+        rows.append([rung, own["AP"], interval(resampled[rung]), *gains, own["AP75"], times[rung]])
+    headers = ["", "AP", "95% interval", "Gain of its new part", "Gain over SSD-like", "AP75", "ms"]
+    print(tabulate(rows, headers, "github", floatfmt=".1f"))
 
 
 if __name__ == "__main__":
