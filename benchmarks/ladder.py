@@ -99,8 +99,10 @@ def time_networks(configs):
         return time_side_by_side(calls, rounds=10, calls=5)
 
 
-def interval(values, sign=""):
-    return "{:{sign}.1f} to {:{sign}.1f}".format(*np.quantile(values, [0.025, 0.975]), sign=sign)
+def interval(figure, resampled, sign=""):
+    """The resamples' spread, around the figure: photos drawn twice raise the AP of rare classes."""
+    bounds = figure + np.quantile(resampled - resampled.mean(), [0.025, 0.975])
+    return "{:{sign}.1f} to {:{sign}.1f}".format(*bounds, sign=sign)
 
 
 def main():
@@ -118,12 +120,14 @@ def main():
     times = time_networks({rung: configure(rung, args.output, args.options) for rung in rungs})
 
     def gain(rung, over):
-        return interval(resampled[rung] - resampled[over], "+") if over != rung and over in rungs else ""
+        if over == rung or over not in rungs:
+            return ""
+        return interval(metrics[rung]["AP"] - metrics[over]["AP"], resampled[rung] - resampled[over], "+")
 
     rows = []
     for rung, own in metrics.items():
         gains = gain(rung, RUNGS[rung][2]), gain(rung, "SSD-like")
-        rows.append([rung, own["AP"], interval(resampled[rung]), *gains, own["AP75"], times[rung]])
+        rows.append([rung, own["AP"], interval(own["AP"], resampled[rung]), *gains, own["AP75"], times[rung]])
     headers = ["", "AP", "95% interval", "Gain of its new part", "Gain over SSD-like", "AP75", "ms"]
     print(tabulate(rows, headers, "github", floatfmt=".1f"))
 
