@@ -127,8 +127,9 @@ def main():
     rows = []
     for rung, own in metrics.items():
         gains = gain(rung, RUNGS[rung][2]), gain(rung, "SSD-like")
-        rows.append([rung, own["AP"], interval(own["AP"], resampled[rung]), *gains, own["AP75"], times[rung]])
-    headers = ["", "AP", "95% interval", "Gain of its new part", "Gain over SSD-like", "AP75", "ms"]
+        spread = interval(own["AP"], resampled[rung])
+        rows.append([rung, own["AP"], spread, *gains, own["AP50"], own["AP75"], times[rung]])
+    headers = ["", "AP", "95% interval", "Gain of its new part", "Gain over SSD-like", "AP50", "AP75", "ms"]
     print(tabulate(rows, headers, "github", floatfmt=".1f"))
 
 
