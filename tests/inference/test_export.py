@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -42,17 +43,17 @@ def test_the_bytes_that_add_an_input_are_onnxs(exported):
 
 
 @pytest.mark.parametrize("runtime", ["pytorch", "onnxruntime", "openvino"])
-@pytest.mark.parametrize("threshold", [0.05, 0.3, 0.7, 1])
-def test_a_threshold_spares_weak_detections_and_changes_no_other(runtime, threshold, exported, model, pictures):
+def test_a_threshold_spares_weak_detections_and_changes_no_other(runtime, exported, model, pictures):
     detector = hsd.load(model, "float32") if runtime == "pytorch" else hsd.load(exported, "float32", runtime=runtime)
     images = [cv2.imread(str(path)) for path in pictures]
-    for found, every in zip(detector(images, threshold), detector(images, 0), strict=True):
-        expected = every[every.scores >= threshold]
-        assert found.classes.tolist() == expected.classes.tolist()
-        np.testing.assert_allclose(found.boxes, expected.boxes, atol=1e-3)
-        np.testing.assert_allclose(found.scores, expected.scores, atol=1e-5)
-    computed = [np.count_nonzero(detector.runner(images, least)[1]) for least in (threshold, 0)]
-    assert computed[0] < computed[1]
+    everything, computed = detector(images, 0), np.count_nonzero(detector.runner(images, 0)[1])
+    for threshold in (0.05, 0.3, 0.7, 1):
+        for found, every in zip(detector(images, threshold), everything, strict=True):
+            expected = every[every.scores >= threshold]
+            assert found.classes.tolist() == expected.classes.tolist()
+            np.testing.assert_allclose(found.boxes, expected.boxes, atol=1e-3)
+            np.testing.assert_allclose(found.scores, expected.scores, atol=1e-5)
+        assert np.count_nonzero(detector.runner(images, threshold)[1]) < computed
 
 
 @pytest.mark.parametrize("size", [(170, 120), (61, 203), (901, 333)])
@@ -106,6 +107,7 @@ def test_pictures_run_side_by_side_give_what_each_gives_alone(exported, pictures
         assert alone.to_json() == together.to_json()
 
 
+@pytest.mark.usefixtures("run")
 @pytest.mark.parametrize("kind", ["model", "exported"])
 def test_the_number_of_pictures_changes_nothing(kind, scenes, capsys, request):
     path, pictures = request.getfixturevalue(kind), sorted((scenes / "train").glob("*.jpg"))
@@ -198,6 +200,23 @@ def test_damaged_foreign_and_newer_files_are_refused(exported, model, runtime, t
     for name, cause in causes.items():
         with pytest.raises(hsd.UserError, match=f"(?s){name}.onnx.*{cause}"):
             hsd.load(tmp_path / f"{name}.onnx", runtime=runtime)
+
+
+@pytest.mark.parametrize(("runtime", "device"), [("auto", "cuda:99"), ("openvino", "cuda"), ("onnxruntime", "mps")])
+def test_a_device_that_would_not_be_used_is_refused(exported, runtime, device):
+    with pytest.raises(hsd.UserError, match=f'cannot run an exported file on "{device}"'):
+        hsd.load(exported, device=device, runtime=runtime)
+
+
+@pytest.mark.parametrize(("device", "gpu"), [("auto", "0"), ("cuda:1", "1"), ("cpu", None)])
+def test_onnx_runtime_is_given_the_device(exported, device, gpu, monkeypatch):
+    session = mock.Mock(wraps=onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"]))
+    session.get_providers.return_value = ["CUDAExecutionProvider", "CPUExecutionProvider"]
+    monkeypatch.setattr(onnxruntime, "get_available_providers", session.get_providers)
+    monkeypatch.setattr(onnxruntime, "InferenceSession", opened := mock.Mock(return_value=session))
+    hsd.load(exported, device=device, runtime="onnxruntime")
+    on_gpu = [("CUDAExecutionProvider", {"device_id": gpu})] if gpu else []
+    assert opened.call_args.kwargs["providers"] == [*on_gpu, "CPUExecutionProvider"]
 
 
 def test_thresholds_can_be_edited_in_the_file(exported, tmp_path):

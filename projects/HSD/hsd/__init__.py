@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .inference import Detector, load
     from .inference.scoring import compare, evaluate
 
-__version__ = "0.6.5"
+__version__ = "0.6.6"
 __all__ = [
     "Detections",
     "Detector",

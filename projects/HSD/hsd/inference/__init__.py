@@ -21,7 +21,7 @@ def load(
         path: by default, the shipped HSD-N, which knows COCO's classes.
         precision: "auto" uses bfloat16 on CPUs that compute it natively, "half" uses 16 bits on GPUs too, and
             "float32" never does.
-        device: for a model file: "auto", "cpu", "cuda" or "cuda:N".
+        device: "auto", "cpu", "cuda" or "cuda:N". On a GPU, an exported file needs ONNX Runtime's CUDA build.
         runtime: for an exported file: "openvino", "onnxruntime", or "auto" for the faster of those installed.
             For a model file: "pytorch", which "auto" means, or "cuda-graph" to replay the network on a GPU.
     """
@@ -30,7 +30,7 @@ def load(
     if Path(path).suffix.lower() == ".onnx":
         from .runtimes.exported import open_exported
 
-        exported = open_exported(Path(path), precision, runtime)
+        exported = open_exported(Path(path), precision, runtime, device)
         metadata = exported.metadata
         tile = metadata.tiling["tile"] if metadata.tiling else 0
         return Detector(

@@ -22,6 +22,7 @@ from .metadata import LEAST_SCORE, Metadata
 
 # An ONNX model that holds only a float input of that name. Protobuf merges joined messages, so no parser is needed.
 LEAST_SCORE_AS_INPUT = b":\x15Z\x13\n\x0bleast_score\x12\x04\n\x02\x08\x01"
+CUDA_PROVIDER = "CUDAExecutionProvider"
 
 
 class OnnxRunner:
@@ -35,11 +36,12 @@ class OnnxRunner:
     """
 
     batch_size = 1
+    is_on_gpu = False
     metadata: Metadata
     resizing: Resizing | None
 
-    def __init__(self, contents: bytes, precision: str, path: Path) -> None:
-        """`path` is only for messages."""
+    def __init__(self, contents: bytes, precision: str, path: Path, device: str = "auto") -> None:
+        """`path` is only for messages. A runner that cannot use `device` stays on the CPU."""
         raise NotImplementedError
 
     def run(self, images: Sequence[np.ndarray], least_score: float = 0.0) -> list[Sequence[np.ndarray]]:
@@ -70,7 +72,7 @@ class OnnxRunner:
 
 
 class OnnxRuntimeRunner(OnnxRunner):
-    def __init__(self, contents: bytes, precision: str, path: Path) -> None:
+    def __init__(self, contents: bytes, precision: str, path: Path, device: str = "auto") -> None:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
@@ -78,8 +80,12 @@ class OnnxRuntimeRunner(OnnxRunner):
         options.log_severity_level = 4
         options.intra_op_num_threads = thread_limit() or 0
         # Its default list can hold a provider that calls a cloud service.
-        local = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
-        self.session = onnxruntime.InferenceSession(contents + LEAST_SCORE_AS_INPUT, options, providers=local)
+        providers: list[Any] = ["CPUExecutionProvider"]
+        kind, _, index = device.partition(":")
+        if kind in ("auto", "cuda") and CUDA_PROVIDER in onnxruntime.get_available_providers():
+            providers.insert(0, (CUDA_PROVIDER, {"device_id": index or "0"}))
+        self.session = onnxruntime.InferenceSession(contents + LEAST_SCORE_AS_INPUT, options, providers=providers)
+        self.is_on_gpu = CUDA_PROVIDER in self.session.get_providers()
         self.metadata = Metadata.decode(self.session.get_modelmeta().custom_metadata_map, contents, path)
         self.resizing = None if precision == "float32" else self.metadata.resizing
 
@@ -105,7 +111,7 @@ class OpenVinoRunner(OnnxRunner):
 
     batch_size = 4
 
-    def __init__(self, contents: bytes, precision: str, path: Path) -> None:
+    def __init__(self, contents: bytes, precision: str, path: Path, device: str = "auto") -> None:
         core = openvino_core()
         graph = core.read_model(contents)
         stored = graph.get_rt_info()["framework"] if graph.has_rt_info("framework") else {}
@@ -170,18 +176,19 @@ def installed_runtimes() -> list[str]:
     return names if platform.machine() in ("x86_64", "AMD64") else names[::-1]
 
 
-def open_exported(path: Path, precision: str, runtime: str) -> OnnxRunner:
-    installed = installed_runtimes()
-    name = installed[0] if runtime == "auto" else runtime
+def open_exported(path: Path, precision: str, runtime: str, device: str) -> OnnxRunner:
+    installed, needs_gpu = installed_runtimes(), device not in ("auto", "cpu")
+    best = "onnxruntime" if needs_gpu else installed[0]
+    name = best if runtime == "auto" else runtime
     if name not in installed:
-        raise UserError(f'The runtime "{runtime}" is not installed. Choose from: auto, {", ".join(installed)}.')
+        raise UserError(f'The runtime "{name}" is not installed. Choose from: auto, {", ".join(installed)}.')
     with open_model(path) as stream:
         contents = stream.read()
     if contents.startswith(b"PK"):
         raise UserError(f"{path} is an archive, such as a model file, not an ONNX file. Write one with `hsd export`.")
     limit_opencv_threads()
     try:
-        return RUNNERS[name](contents, precision, path)
+        runner = RUNNERS[name](contents, precision, path, device)
     except UserError:
         raise
     except Exception as error:  # each runtime has error types of its own
@@ -190,3 +197,9 @@ def open_exported(path: Path, precision: str, runtime: str) -> OnnxRunner:
             f"{path} cannot be opened by {name}, which says: {cause}\nIf it is cut short or damaged, copy it again; "
             f"otherwise upgrade {name}."
         ) from error
+    if needs_gpu and not runner.is_on_gpu:
+        raise UserError(
+            f'{name} cannot run an exported file on "{device}" here. Use "auto" or "cpu"; "cuda" needs a GPU and '
+            "the package onnxruntime-gpu."
+        )
+    return runner
