@@ -34,6 +34,11 @@ def pytest_addoption(parser):
     parser.addoption("--trainer", default=sys.executable, help="a Python with Detectron2, to train the tests' model")
 
 
+def pytest_collection_modifyitems(items):
+    # While one worker trains and exports the tests' model, the other then has tests that need not wait for it.
+    items.sort(key=lambda item: "run" not in item.fixturenames)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("detectron2") and not HAS_DETECTRON2:
         pytest.skip("needs Detectron2")

@@ -29,6 +29,7 @@ class NoHostTensors(TorchDispatchMode):
         return operator(*arguments, **keywords or {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=needs_gpu)])
 @pytest.mark.parametrize("loss", ["aligned", "multibox"])
 @pytest.mark.parametrize("release", [False, True])

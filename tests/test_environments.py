@@ -33,6 +33,7 @@ sys.exit(main(["benchmark", "--model", {str(model)!r}]))
     assert result.returncode == 2 and "2.10 or later" in result.stderr and "2.9.1" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_detectron2_for_another_pytorch_is_named_and_evaluation_does_without_it(model, scenes, tmp_path):
     (tmp_path / "detectron2").mkdir()
     (tmp_path / "detectron2/__init__.py").touch()
@@ -45,6 +46,7 @@ print(main(["train", "--data", {str(scenes)!r}]), main(["eval", "--data", {str(s
     assert result.stdout.endswith("2 0\n") and f"PyTorch {torch.__version__}" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.detectron2
 def test_detectron2_imports_without_torchscript():
     result = python("import torch, torchvision; vars(torch.jit).pop('script', 0); import hsd, detectron2.engine")

@@ -15,6 +15,7 @@ def scored(capsys, model, data, *words):
     return json.loads(capsys.readouterr().out)["images"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("split", ["val", "test"])
 def test_a_folder_with_one_split(split, model, scenes, tmp_path, capsys):
     data = shutil.copytree(scenes / "val", tmp_path / "data" / split).parent
@@ -27,6 +28,7 @@ def test_a_folder_with_one_split(split, model, scenes, tmp_path, capsys):
     assert "on 2 validation images" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("run")
 @pytest.mark.parametrize("kind", ["model", "exported"])
 def test_training_pictures_under_another_splits_name(kind, scenes, tmp_path, capsys, request):
     path, data = request.getfixturevalue(kind), shutil.copytree(scenes / "train", tmp_path / "val")

@@ -72,6 +72,7 @@ def assert_opens_everywhere(path, scenes, picture, name="HSD-N"):
     assert main(["train", "--eval-only", "--data", str(scenes), "MODEL.WEIGHTS", str(path)]) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["HSD-N", "HSD-VGG16-320"])
 def test_detectron2s_own_trainer_makes_a_model_file(name, registered, scenes, pictures, tmp_path):
     changes = registered | {"OUTPUT_DIR": tmp_path, "MODEL.HSD.SCORE_THRESH_TEST": 0, "SOLVER.STEPS": []}
@@ -92,6 +93,7 @@ def test_detectron2s_own_trainer_fine_tunes_to_other_classes(model, pictures, tm
         DefaultPredictor(cfg)(read_image(pictures[0]))
 
 
+@pytest.mark.slow
 def test_a_subclass_replaces_every_part(registered, model, tmp_path):
     seen = []
 
@@ -135,6 +137,7 @@ def test_a_subclass_replaces_every_part(registered, model, tmp_path):
     assert hsd.eval_only(cfg, resume=True, trainer=Mine)["bbox"]["AP-disc"] > 5
 
 
+@pytest.mark.slow
 def test_the_class_gives_what_the_command_gives(scenes, tmp_path, monkeypatch):
     assert train(scenes, tmp_path / "command") == 0
     monkeypatch.setattr(logging.getLogger("hsd"), "handlers", [])
@@ -157,6 +160,7 @@ def test_test_gives_the_runs_figure(run, model):
     assert results["bbox"]["AP"] == pytest.approx(read_model_file(model).score, abs=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("builder", ["build_resnet_backbone", "build_resnet_fpn_backbone"])
 def test_detectron2s_backbones_are_used(builder, scenes, pictures, tmp_path):
     changes = RESNET_18 | {"MODEL.BACKBONE.NAME": builder, "MODEL.HSD.SCORE_THRESH_TEST": 0, "SOLVER.MAX_ITER": 1}

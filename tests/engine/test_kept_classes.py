@@ -20,6 +20,7 @@ def only_crosses_as_plus(scenes, model):
     return changes | {"DATASETS.KEEP_CLASSES": True, "MODEL.WEIGHTS": model}
 
 
+@pytest.mark.slow
 def test_the_model_labels_its_own_classes_but_not_what_the_user_has_labelled(scenes, model):
     words = options(only_crosses_as_plus(scenes, model) | {"DATASETS.FOLDER": scenes})
     truth, planned = load_dataset(scenes), plan_training(load_config("HSD-N", words)).dataset
@@ -51,6 +52,7 @@ def test_training_keeps_them_and_resumes(scenes, model, tmp_path, capsys):
     assert after > 0.8 * before > 10
 
 
+@pytest.mark.slow
 def test_classes_that_the_pictures_do_not_show_are_named(scenes, model, tmp_path, capsys):
     blind = read_model_file(model)
     blind.thresholds[0] = 1.0

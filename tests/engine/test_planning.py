@@ -76,6 +76,7 @@ def test_fine_tuning_takes_the_recipe_of_a_new_run(model, scenes, monkeypatch):
     assert (tuned.SOLVER, tuned.INPUT) == (new.SOLVER, new.INPUT) and not tuned.SOLVER.FREEZE_BACKBONE_NORM
 
 
+@pytest.mark.slow
 def test_fine_tuning_takes_the_input_that_the_new_objects_need(model, tmp_path):
     write_scenes(tmp_path / "small", {"train": 6, "val": 2}, size=(600, 400), objects=(5, 9), radii=(6, 12))
     assert (
@@ -131,6 +132,7 @@ def test_only_a_run_that_is_short_of_time_gets_a_smaller_input(tmp_path):
     assert sizes == [[288, 384], [288, 384], [224, 288]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mine", "is_kept", "factor"),
     [({}, False, 0.5), ({"SOLVER.FREEZE_BACKBONE_NORM": True, "SOLVER.BACKBONE_LR_FACTOR": 0.05}, True, 0.05)],

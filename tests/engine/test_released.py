@@ -95,6 +95,7 @@ def test_a_converted_model_fine_tunes_to_new_classes(release, scenes, tmp_path, 
     torch.testing.assert_close(after.weights[name], before.weights[name], atol=1e-3, rtol=0)
 
 
+@pytest.mark.slow
 def test_other_checkpoints_are_refused(shared, tmp_path, capsys):
     tensors = authors_tensors(shared / "released/vgg16-320")
     del tensors["module.offset1.2.weight"]

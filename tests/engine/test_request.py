@@ -22,6 +22,7 @@ def process_state():
     return list(logger.handlers), logger.level, list(logging.root.handlers), signals
 
 
+@pytest.mark.slow
 def test_it_trains_twice_in_a_notebook_and_leaves_nothing_behind(scenes, model, pictures, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.stderr", screen := Notebook())

@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
@@ -19,6 +20,7 @@ def trainer_for(scenes, folder, changes=None):
     )
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_a_final_model_predicts_as_it_would_train_on_a_large_batch(scenes, tmp_path):
     trainer = trainer_for(scenes, tmp_path)

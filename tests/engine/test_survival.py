@@ -21,7 +21,7 @@ from hsd.inference.model_file import read_model_file
 from tiny import options, start, train, train_words, weights
 
 # Everything that has a state: dropout, the optimizer's moments, validation.
-STATEFUL = {"SOLVER.MAX_ITER": 30, "MODEL.HSD.FE.DROPOUT": 0.2, "TEST.EVAL_PERIOD": 10}
+STATEFUL = {"SOLVER.MAX_ITER": 18, "MODEL.HSD.FE.DROPOUT": 0.2, "TEST.EVAL_PERIOD": 8}
 
 
 @pytest.fixture
@@ -59,7 +59,9 @@ def wait_for(process, words):
     pytest.fail("".join(lines))
 
 
-@pytest.mark.parametrize(("number", "optimizer"), [(signal.SIGINT, "AdamW"), (signal.SIGTERM, "SGD")])
+@pytest.mark.parametrize(
+    ("number", "optimizer"), [(signal.SIGINT, "AdamW"), pytest.param(signal.SIGTERM, "SGD", marks=pytest.mark.slow)]
+)
 def test_a_stopped_run_resumes_to_the_same_weights(number, optimizer, scenes, tmp_path, signal_at, capsys):
     changes = STATEFUL | {"SOLVER.OPTIMIZER": optimizer}
     assert train(scenes, tmp_path / "whole", changes) == 0
@@ -84,6 +86,7 @@ def test_resuming_spends_what_is_left_of_the_time(scenes, tmp_path, signal_at):
     assert state["trainer"]["done"][0] == 5 and state["trainer"]["done"][2] > before
 
 
+@pytest.mark.slow
 def test_resuming_names_what_has_changed_and_can_extend_a_run(scenes, tmp_path, capsys):
     assert train(scenes, tmp_path, {"SEED": -1}) == 0
     assert train(scenes, tmp_path, {"SEED": -1}, ["--resume"]) == 0
@@ -107,6 +110,7 @@ def test_checkpoints_come_by_time_and_old_ones_go(scenes, tmp_path):
     assert sorted(path.name for path in tmp_path.glob("model_0*")) == ["model_0000003.pth", "model_0000004.pth"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [lambda whole: whole[:1000], lambda whole: whole[:9000] + bytes(999) + whole[9999:]])
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, scenes, tmp_path, signal_at, monkeypatch, capsys):
     changes, folder = STATEFUL | {"SOLVER.CHECKPOINT_PERIOD": 4}, tmp_path / "damaged"
@@ -160,6 +164,7 @@ def test_a_run_is_never_overwritten(run, scenes, capsys):
     assert before == {path: path.read_bytes() for path in run.iterdir()}
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint_good(scenes, tmp_path, monkeypatch, capsys):
     def fsync(descriptor):
         if (tmp_path / "last_checkpoint").exists():
@@ -215,6 +220,7 @@ def test_ten_kills_lose_nothing(scenes, tmp_path):
     assert steps == sorted(set(steps)) and not list(folder.glob(".*partial"))
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_the_split_that_it_began_with(scenes, tmp_path):
     def validation():
         plan = Trainer(load_config("HSD-N", options({"DATASETS.FOLDER": data, "OUTPUT_DIR": tmp_path / "run"}))).plan

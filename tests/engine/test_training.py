@@ -108,6 +108,7 @@ def test_a_registered_data_set_is_checked_and_trained_on(pictures, tmp_path, cap
     assert "unusable box (10)" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "is_chosen"), [("mine_val", True), ("mine_test", False)])
 def test_nothing_is_chosen_on_a_test_split(name, is_chosen, model, scenes, tmp_path):
     for split, registered in (("train", f"{name}_train"), ("val", name)):
@@ -136,6 +137,7 @@ def test_missing_standard_data_shows_the_layout(tmp_path, monkeypatch, capsys):
     assert not list(tmp_path.glob("runs/*"))
 
 
+@pytest.mark.slow
 def test_default_folders_are_new_and_outside_the_data(scenes, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(scenes, tmp_path / "data"))
     for _ in range(2):
@@ -144,6 +146,7 @@ def test_default_folders_are_new_and_outside_the_data(scenes, tmp_path, monkeypa
     assert sorted(path.name for path in (tmp_path / "data").iterdir()) == ["train", "val"]
 
 
+@pytest.mark.slow
 def test_folders_are_joined_and_classes_changed(scenes, tmp_path, capsys):
     write_scenes(tmp_path / "more", {"train": 7, "val": 3}, size=(90, 90), radii=(9, 20))
     flags = ["--data", str(tmp_path / "more"), "--rename", "disc=star", "--leave-out", "cross"]

@@ -71,6 +71,7 @@ def test_a_shipped_config_does_not_change_how_an_old_run_resizes(scenes, tmp_pat
     assert read_model_file(checkpoint_of(tmp_path / "run")).architecture.resizing == old.architecture.resizing
 
 
+@pytest.mark.slow
 @pytest.mark.detectron2
 def test_it_resumes_with_its_own_recipe(old_run, scenes):
     old = read_model_file(checkpoint_of(old_run))
@@ -86,6 +87,7 @@ def test_it_resumes_with_its_own_recipe(old_run, scenes):
         assert resumed["step"] == steps and resumed["exp_avg"].shape == state["exp_avg"].shape
 
 
+@pytest.mark.slow
 @pytest.mark.detectron2
 def test_it_is_evaluated_and_fine_tuned_without_a_config(old_run, scenes, tmp_path):
     words = ["--data", str(scenes), "MODEL.WEIGHTS", str(checkpoint_of(old_run))]
@@ -107,6 +109,7 @@ def test_an_old_runs_config_repeats_the_run_and_its_idle_keys_stay_idle(scenes, 
     assert checkpoint.architecture.backbone.builder == "timm" and checkpoint.training["config"]["SOLVER.LINEAR_DECAY"]
 
 
+@pytest.mark.slow
 def test_an_old_model_keeps_the_split_that_it_was_trained_on(scenes, tmp_path, monkeypatch, capsys):
     def older_rule(pool):
         return pool[7:], pool[:7]
