@@ -20,8 +20,8 @@ from hsd.engine.config import load_config
 from hsd.inference.model_file import read_model_file
 from tiny import options, start, train, train_words, weights
 
-# Everything that has a state: dropout, the optimizer's moments, validation.
-STATEFUL = {"SOLVER.MAX_ITER": 18, "MODEL.HSD.FE.DROPOUT": 0.2, "TEST.EVAL_PERIOD": 8}
+# Everything that has a state: dropout, the optimizer's moments, validation. The run crosses an epoch's end.
+STATEFUL = {"SOLVER.MAX_ITER": 30, "MODEL.HSD.FE.DROPOUT": 0.2, "TEST.EVAL_PERIOD": 10}
 
 
 @pytest.fixture
